@@ -1,0 +1,156 @@
+"""What a test or the demo can do to the account. None of it shows in `calls`."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, Self
+
+from moto.ec2.models import ec2_backends
+from moto.ssm.models import ssm_backends
+
+from rig.aws.corrections import MAX_PAGE, corrected
+from rig.aws.endpoint import EMPTY_PAGE, AwsCall, Endpoint
+
+ACCOUNT = "123456789012"
+REGION = "us-east-1"
+IMAGE = "ami-0123456789abcdef0"
+EVENTS = Path(__file__).parents[2] / "events"
+STATE_CODES = {"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48, "stopping": 64, "stopped": 80}
+
+
+@dataclass(frozen=True)
+class Instance:
+    """As it was launched."""
+
+    id: str
+    private_dns: str
+    private_ip: str
+    vpc: str
+    image: str
+    zone: str
+
+
+class Aws:
+    def __enter__(self) -> Self:
+        self.page_size = MAX_PAGE
+        self._ec2: Any = ec2_backends[ACCOUNT][REGION]
+        self._corrections = corrected(lambda: self.page_size)
+        self._endpoint = Endpoint()
+        self._lock = self._endpoint.lock
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.reset()
+        self._endpoint.close()
+        self._corrections.close()
+
+    def reset(self) -> None:
+        """Drops every instance, parameter, hook and recorded call."""
+        with self._lock:
+            self._ec2.reservations.clear()
+            ssm_backends[ACCOUNT][REGION].reset()
+            self._endpoint.calls.clear()
+            self._endpoint.hooks.clear()
+            self.page_size = MAX_PAGE
+
+    @property
+    def env(self) -> dict[str, str]:
+        """Points an AWS client here, and nowhere else."""
+        return {
+            "AWS_ENDPOINT_URL": self._endpoint.url,
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "testing",
+            "AWS_REGION": REGION,
+            "AWS_DEFAULT_REGION": REGION,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    @property
+    def calls(self) -> list[AwsCall]:
+        return self._endpoint.calls
+
+    def launch(
+        self,
+        tags: Mapping[str, str] | None = None,
+        *,
+        instance_id: str | None = None,
+        state: str = "running",
+        age: timedelta = timedelta(),
+        profile: str | None = None,
+    ) -> Instance:
+        with self._lock:
+            subnet = self._ec2.get_default_subnets()[f"{REGION}a"]
+            reservation = self._ec2.run_instances(
+                IMAGE, 1, None, [], region_name=REGION, subnet_id=subnet.id, is_instance_type_default=True
+            )
+            new = reservation.instances[0]
+            new.id = instance_id or new.id
+            if profile:
+                new.iam_instance_profile = {"Arn": f"arn:aws:iam::{ACCOUNT}:instance-profile/{profile}", "Id": "AIPA1"}
+            instance = Instance(new.id, new.private_dns_name, new.private_ip, subnet.vpc_id, IMAGE, f"{REGION}a")
+            self.tag(new.id, tags or {})
+            self.set_state(new.id, state)
+            self.set_age(new.id, age)
+            return instance
+
+    def set_state(self, instance_id: str, state: str) -> None:
+        """Any of the six, for as long as a test likes. A start resets the age, as on EC2."""
+        with self._lock:
+            current = self._ec2.get_instance(instance_id).instance_state
+            if current.name == "stopped" and state in ("pending", "running"):
+                self.set_age(instance_id, timedelta())
+            current.name, current.code = state, STATE_CODES[state]
+
+    def set_age(self, instance_id: str, age: timedelta) -> None:
+        with self._lock:
+            self._ec2.get_instance(instance_id).launch_time = (datetime.now(UTC) - age).replace(tzinfo=None)
+
+    def tag(self, instance_id: str, tags: Mapping[str, str]) -> None:
+        with self._lock:
+            self._ec2.get_instance(instance_id).add_tags(dict(tags))
+
+    def terminate(self, instance_id: str) -> None:
+        """EC2 drops a dead instance's tags gradually. Here they go at once, which is the worst case."""
+        with self._lock:
+            self.set_state(instance_id, "terminated")
+            self._ec2.tags.pop(instance_id, None)
+
+    def forget(self, instance_id: str) -> None:
+        """As EC2 does within an hour of a termination."""
+        with self._lock:
+            for key, reservation in list(self._ec2.reservations.items()):
+                if reservation.instances[0].id == instance_id:
+                    del self._ec2.reservations[key]
+
+    def put_parameter(self, name: str, value: str) -> None:
+        """Stores a SecureString."""
+        with self._lock:
+            ssm: Any = ssm_backends[ACCOUNT][REGION]
+            unset = dict.fromkeys(("description", "allowed_pattern", "keyid", "tags", "tier", "policies"))
+            ssm.put_parameter(
+                name=name, value=value, parameter_type="SecureString", overwrite=True, data_type="text", **unset
+            )
+
+    def event(self, instance_id: str, state: str) -> dict[str, Any]:
+        """The sample in events/, as EventBridge would send it now about this instance."""
+        sample = (EVENTS / f"{state}.json").read_text()
+        event = json.loads(sample.replace(json.loads(sample)["detail"]["instance-id"], instance_id))
+        return {**event, "id": str(uuid.uuid4()), "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+
+    def refuse(self, name: str, code: str, status: int = 403) -> None:
+        """Answers every call such as `ec2:DescribeInstances` with an error."""
+        self._endpoint.hooks.append(lambda call: call.error(code, status) if call.name == name else None)
+
+    def empty_first_page(self) -> None:
+        """Makes each listing start with a page that has a token and no instances."""
+        self._endpoint.hooks.append(
+            lambda call: EMPTY_PAGE if call.action == "DescribeInstances" and "NextToken" not in call.params else None
+        )
+
+    def refuse_later_pages(self) -> None:
+        self._endpoint.hooks.append(
+            lambda call: call.error("InvalidPaginationToken", 400) if "NextToken" in call.params else None
+        )

@@ -1,0 +1,76 @@
+"""Makes moto's DescribeInstances behave like EC2's, where the difference would hide a bug."""
+
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+from unittest.mock import patch
+
+from moto.core.responses import ActionResult
+from moto.ec2.exceptions import EC2ClientError
+from moto.ec2.models.instances import Instance
+from moto.ec2.responses.instances import InstanceResponse
+
+MAX_FILTER_VALUES = 200
+MAX_PAGE = 1000
+
+FILTERS: dict[str, Callable[[Any], str | None]] = {
+    "instance-id": lambda instance: instance.id,
+    "instance-state-name": lambda instance: instance.state,
+    "launch-time": lambda instance: instance.launch_time.strftime("%Y-%m-%dT%H:%M:%S.000Z"),
+    "private-dns-name": lambda instance: instance.private_dns_name,
+    "private-ip-address": lambda instance: instance.private_ip_address,
+}
+
+
+def corrected(page_size: Callable[[], int]) -> ExitStack:
+    """The corrections hold until the result is closed."""
+    stack = ExitStack()
+    stack.enter_context(patch.object(InstanceResponse, "describe_instances", lambda call: _describe(call, page_size())))
+    stack.enter_context(_lost_on_termination("private_ip_address", None))
+    stack.enter_context(_lost_on_termination("private_dns_name", ""))
+    return stack
+
+
+def _lost_on_termination(name: str, blank: str | None) -> Any:
+    read = getattr(Instance, name).fget
+    return patch.object(Instance, name, property(lambda one: blank if one.state == "terminated" else read(one)))
+
+
+def _describe(call: Any, page_size: int) -> ActionResult:
+    filters = call._filters_from_querystring()
+    if sum(map(len, filters.values())) > MAX_FILTER_VALUES:
+        raise EC2ClientError("FilterLimitExceeded", f"A call takes at most {MAX_FILTER_VALUES} filter values")
+    limit = int(call._get_param("MaxResults", MAX_PAGE))
+    if not 5 <= limit <= MAX_PAGE:
+        raise EC2ClientError("InvalidParameterValue", f"MaxResults must be from 5 to {MAX_PAGE}")
+    named = [call.ec2_backend.get_instance(one) for one in call._get_param("InstanceIds", [])]
+    tests = [_filter(name, values) for name, values in filters.items()]
+    found = [one for one in named or call.ec2_backend.all_instances() if all(test(one) for test in tests)]
+
+    # EC2 pages by instance, and may give fewer than were asked for.
+    start = int(call._get_param("NextToken") or 0)
+    end = start + min(limit, page_size)
+    page = [{"OwnerId": one.owner_id, "Instances": [one]} for one in found[start:end]]
+    return ActionResult({"Reservations": page, "NextToken": str(end) if end < len(found) else None})
+
+
+def _filter(name: str, values: list[str]) -> Callable[[Any], bool]:
+    if not (name in FILTERS or name.startswith("tag:")) or not values:
+        raise EC2ClientError("InvalidParameterValue", f"The filter '{name}' is invalid")
+    pattern = re.compile("|".join(map(_regex, values)), re.DOTALL)
+
+    def passes(instance: Any) -> bool:
+        if name in FILTERS:
+            value = FILTERS[name](instance)
+        else:
+            value = next((tag["value"] for tag in instance.get_tags() if f"tag:{tag['key']}" == name), None)
+        return value is not None and pattern.fullmatch(value) is not None
+
+    return passes
+
+
+def _regex(value: str) -> str:
+    """`*` is any text, `?` is at most one character, and a backslash makes the next one literal."""
+    wildcards = {"*": ".*", "?": ".?"}
+    return "".join(wildcards.get(token) or re.escape(token[-1]) for token in re.findall(r"\\.|.", value, re.DOTALL))

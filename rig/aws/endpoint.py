@@ -1,0 +1,76 @@
+"""The address that saltgate calls. It records each call, and lets a test answer in moto's place."""
+
+import json
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl
+
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from werkzeug.test import Client
+
+from rig.loopback import Reply, Request, Server
+
+EMPTY_PAGE = Reply(
+    200,
+    b'<DescribeInstancesResponse xmlns="http://ec2.amazonaws.com/doc/2016-11-15/">'
+    b"<reservationSet/><nextToken>0</nextToken></DescribeInstancesResponse>",
+)
+
+
+@dataclass(frozen=True)
+class AwsCall:
+    service: str
+    action: str
+    params: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        """As an IAM policy spells it."""
+        return f"{self.service}:{self.action}"
+
+    @classmethod
+    def parse(cls, request: Request) -> "AwsCall":
+        # The signature's scope reads Credential=KEY/DATE/REGION/SERVICE/aws4_request.
+        service = request.headers["authorization"].split("/")[3]
+        if target := request.headers.get("x-amz-target"):
+            return cls(service, target.split(".")[-1], json.loads(request.body))
+        params = dict(parse_qsl(request.body.decode()))
+        return cls(service, params.pop("Action"), params)
+
+    def error(self, code: str, status: int) -> Reply:
+        """A refusal in the wire format of this call's service."""
+        message = f"{self.name} was refused"
+        if self.service == "ssm":
+            return Reply(status, json.dumps({"__type": code, "message": message}).encode())
+        error = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
+        if self.service == "ec2":
+            return Reply(status, f"<Response><Errors>{error}</Errors></Response>".encode())
+        return Reply(status, f"<ErrorResponse>{error}</ErrorResponse>".encode())
+
+
+Hook = Callable[[AwsCall], Reply | None]
+
+
+class Endpoint(Server):
+    def __init__(self) -> None:
+        self.calls: list[AwsCall] = []
+        self.hooks: list[Hook] = []
+        self.lock = threading.RLock()
+        """moto is not thread-safe, and tests change the account while saltgate reads it."""
+        self._moto = DomainDispatcherApplication(create_backend_app)
+        # Loaded now, so that saltgate's first calls do not wait for it.
+        for service in ("ec2", "ssm", "sts"):
+            self._moto.app_instances[service] = create_backend_app(service)
+        super().__init__(self._answer)
+
+    def _answer(self, request: Request) -> Reply:
+        call = AwsCall.parse(request)
+        self.calls.append(call)
+        for hook in self.hooks:
+            if reply := hook(call):
+                return reply
+        with self.lock:
+            answer = Client(self._moto).post(request.path, headers=dict(request.headers), data=request.body)
+            return Reply(answer.status_code, answer.get_data(), {"Content-Type": answer.content_type})
