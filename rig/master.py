@@ -1,0 +1,122 @@
+"""A real salt-master and salt-api, configured by deploy/master.conf."""
+
+import hashlib
+import json
+import secrets
+import signal
+import ssl
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import yaml
+
+from rig import certs
+from rig.keys import KeyStore
+from rig.net import LOOPBACK, free_port, is_listening, post_json
+from rig.paths import DEPLOY, salt_program
+from rig.process import Process
+from rig.salt_config import Config, confined_to, write_config
+from rig.service import Service
+
+
+class Master(Service):
+    """`config` overrides the master's settings. `users` adds logins, each with the wheel functions it may call."""
+
+    def __init__(
+        self,
+        *,
+        config: Config | None = None,
+        users: Mapping[str, Sequence[str]] | None = None,
+        identity: certs.Identity | None = None,
+    ) -> None:
+        super().__init__()
+        self.api_port, self.publish_port, self.request_port = free_port(), free_port(), free_port()
+        self.url = f"https://{LOOPBACK}:{self.api_port}"
+        self.identity = identity or certs.server(certs.private_ca())
+        self.keys = KeyStore(self.root / "pki")
+        self._password = secrets.token_urlsafe()
+        self._config_dir = self.root / "etc"
+        self._daemons: dict[str, Process] = {}
+        self._configure(config or {}, users or {})
+
+    def start(self) -> None:
+        self._launch("salt-master")
+        self._launch("salt-api")
+        self._daemons["salt-master"].wait_until(lambda: is_listening(self.request_port), "salt-master to listen")
+        self._wait_for_api()
+
+    def stop(self) -> None:
+        for daemon in self._daemons.values():
+            daemon.stop()
+
+    def restart_api(self, identity: certs.Identity | None = None) -> None:
+        """Loses every login. The port stays, and so does the certificate unless another is given."""
+        self._daemons["salt-api"].stop()
+        self.identity = identity or self.identity
+        self.identity.write(self.root)
+        self._launch("salt-api")
+        self._wait_for_api()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """The master hangs while salt-api stays up. Calls made meanwhile run once it thaws."""
+        self._daemons["salt-master"].signal_group(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._daemons["salt-master"].signal_group(signal.SIGCONT)
+
+    def credentials(self, username: str = "saltgate") -> dict[str, str]:
+        """In the form that `CredentialsParameter` holds."""
+        return {"username": username, "password": self._password, "eauth": "file"}
+
+    def ping(self, minion_id: str) -> bool:
+        """Whether the minion answers one `test.ping`."""
+        options = ["--config-dir", str(self._config_dir), "--out=json", "--static", "--timeout=3"]
+        command = Process([salt_program("salt"), *options, "--list", minion_id, "test.ping"], self._env)
+        return command.wait(timeout=90) == 0 and json.loads(command.stdout) == {minion_id: True}
+
+    @property
+    def _env(self) -> dict[str, str]:
+        return {"HOME": str(self.root)}
+
+    def _configure(self, overrides: Config, users: Mapping[str, Sequence[str]]) -> None:
+        certificate, key = self.identity.write(self.root)
+        users_file = self.root / "users"
+        digest = hashlib.sha256(self._password.encode()).hexdigest()
+        users_file.write_text("".join(f"{name}:{digest}\n" for name in ["saltgate", *users]))
+        acls = {name: [{"@wheel": list(functions)}] for name, functions in users.items() if functions}
+        local = {
+            "interface": LOOPBACK,
+            "publish_port": self.publish_port,
+            "ret_port": self.request_port,
+            # A ping sent before the minion has subscribed is lost, and would otherwise take 10 s more to give up.
+            "gather_job_timeout": 3,
+            "rest_cherrypy": {
+                "host": LOOPBACK,
+                "port": self.api_port,
+                "ssl_crt": str(certificate),
+                "ssl_key": str(key),
+            },
+            "external_auth": {"file": {"^filename": str(users_file), **acls}},
+        }
+        shipped = yaml.safe_load((DEPLOY / "master.conf").read_text())
+        write_config(self._config_dir / "master", shipped, confined_to(self.root), local, overrides)
+
+    def _launch(self, program: str) -> None:
+        self._daemons[program] = Process([salt_program(program), "--config-dir", self._config_dir], self._env)
+
+    def _wait_for_api(self) -> None:
+        self._daemons["salt-api"].wait_until(self._logs_in, "salt-api to accept a login")
+
+    def _logs_in(self) -> bool:
+        """A login goes through salt-api to a master worker, so it shows that both are ready."""
+        # Some tests give the master a bad certificate on purpose, and it must still count as started.
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+        try:
+            status, _ = post_json(self.api_port, "/login", self.credentials(), timeout=20, tls=tls)
+        except OSError:
+            return False
+        return status == 200

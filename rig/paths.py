@@ -1,0 +1,35 @@
+"""Where the rig finds the repository's files and the programs that `make` installs."""
+
+import os
+import platform
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+DEPLOY = ROOT / "deploy"
+
+
+def saltgate_binary() -> Path:
+    target = Path(os.environ.get("CARGO_TARGET_DIR") or Path.home() / ".cache/saltgate/target")
+    return _made_by("make build", ROOT / target / "debug/saltgate")
+
+
+def salt_program(name: str) -> Path:
+    release = os.environ.get("SALT") or "3008"
+    return _made_by(f"make venvs SALT={release}", ROOT / f".venv/salt-{release}/bin" / name)
+
+
+def lambda_emulator() -> Path:
+    """AWS's runtime interface emulator, which ships inside the SAM CLI."""
+    if platform.system() != "Linux":
+        raise RuntimeError(f"The Lambda runtime emulator needs Linux, and this is {platform.system()}.")
+    architecture = "arm64" if platform.machine() == "aarch64" else "x86_64"
+    # Every venv is made from the same Python.
+    python = "python{}.{}".format(*platform.python_version_tuple())
+    rapid = ROOT / ".venv/sam/lib" / python / "site-packages/samcli/local/rapid"
+    return _made_by("make venvs", rapid / f"aws-lambda-rie-{architecture}")
+
+
+def _made_by(command: str, path: Path) -> Path:
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing: run `{command}`.")
+    return path
