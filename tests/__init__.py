@@ -1,0 +1,1 @@
+"""Scenarios that run the saltgate binary against a real Salt master."""

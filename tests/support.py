@@ -1,0 +1,83 @@
+"""The words that the scenarios are written in."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rig.aws import Aws
+from rig.emulator import Lambda
+from rig.keys import KeyStore
+from rig.saltgate import Json, Payload, Result, Saltgate
+
+NOBODY = "i-0123456789abcdef0"
+"""An instance id that EC2 does not know."""
+
+
+def states(keys: KeyStore) -> dict[str, str]:
+    """Each id on the master with its state, or with its states as in `pending+denied`."""
+    held = keys.snapshot()
+    return {name: "+".join(state for state in held if name in held[state]) for ids in held.values() for name in ids}
+
+
+def verdicts(report: Json) -> dict[str, str]:
+    """`action/reason` for each key, and for each instance that has none."""
+    found = {one["minion_id"] or one["instance_id"]: f"{one['action']}/{one['reason']}" for one in report["decisions"]}
+    assert len(found) == len(report["decisions"]), f"a key has two decisions: {report}"
+    return found
+
+
+def variable(setting: str) -> str:
+    return "SALTGATE" + re.sub("[A-Z]", r"_\g<0>", setting).upper()
+
+
+class Run(Result):
+    @property
+    def verdicts(self) -> dict[str, str]:
+        return verdicts(self.report)
+
+    @property
+    def decision(self) -> Json:
+        [only] = self.report["decisions"]
+        return only
+
+    @property
+    def error(self) -> Json:
+        [only] = self.report["errors"]
+        return only
+
+
+class Gate:
+    """saltgate, installed. It keeps all that saltgate printed, so that it can be searched for secrets."""
+
+    def __init__(self, aws: Aws, saltgate: Saltgate) -> None:
+        self.output = ""
+        self._aws = aws
+        self._saltgate = saltgate
+
+    def send(self, instance_id: str, state: str, **settings: str) -> Run:
+        """An event that must succeed."""
+        run = self.invoke(self._aws.event(instance_id, state), **settings)
+        assert run.exit_code == 0, run
+        assert run.report["errors"] == []
+        return run
+
+    def send_failing(self, instance_id: str, state: str, **settings: str) -> Run:
+        run = self.invoke(self._aws.event(instance_id, state), **settings)
+        assert run.exit_code == 1, run
+        return run
+
+    def invoke(self, payload: Payload, **settings: str) -> Run:
+        return self._kept(self._saltgate.invoke(payload, **settings))
+
+    def run(self, *arguments, stdin: bytes = b"", **settings: str) -> Run:
+        return self._kept(self._saltgate.with_settings(**settings).run(*arguments, stdin=stdin))
+
+    @contextmanager
+    def as_lambda(self, timeout: int = 120, **settings: str) -> Iterator[Lambda]:
+        with Lambda(self._saltgate.with_settings(**settings), timeout=timeout) as function:
+            yield function
+            self.output += function.logs
+
+    def _kept(self, result: Result) -> Run:
+        self.output += result.stdout + result.stderr
+        return Run(**vars(result))

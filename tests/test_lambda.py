@@ -1,0 +1,101 @@
+"""The same binary as a Lambda function, under AWS's runtime emulator."""
+
+import json
+
+from rig.saltgate import CREDENTIALS_PARAMETER
+from tests.support import states, verdicts
+
+
+def records(function):
+    """The function's log lines. The emulator's own are not JSON."""
+    return [json.loads(line) for line in function.logs.splitlines() if line.startswith("{")]
+
+
+def metrics(function):
+    """Each metric's values, from the records in CloudWatch's embedded metric format."""
+    found = {}
+    for record in filter(lambda record: "_aws" in record, records(function)):
+        for group in record["_aws"]["CloudWatchMetrics"]:
+            assert group["Namespace"] == "Saltgate"
+            for dimensions in group["Dimensions"]:
+                for metric in group["Metrics"]:
+                    name = "/".join([metric["Name"], *(record[dimension] for dimension in dimensions)])
+                    found.setdefault(name, []).append(record[metric["Name"]])
+    return found
+
+
+def test_a_warm_function_logs_in_once(aws, gate, salt, web):
+    with gate.as_lambda() as function:
+        assert verdicts(function.invoke(aws.event(web.id, "running"))) == {web.id: "accept/inventory"}
+        aws.terminate(web.id)
+        assert verdicts(function.invoke(aws.event(web.id, "terminated"))) == {web.id: "revoke/terminated"}
+    assert salt.count("login") == 1
+
+
+def test_a_restart_of_salt_api_costs_one_new_login_and_no_failure(aws, master, gate, salt, web):
+    with gate.as_lambda() as function:
+        function.invoke(aws.event(web.id, "running"))
+        master.restart_api()
+        assert verdicts(function.invoke(aws.event(web.id, "running"))) == {web.id: "keep/healthy"}
+    assert salt.count("login") == 2
+
+
+def test_a_corrected_password_is_picked_up_by_a_warm_function(aws, master, gate, web):
+    aws.put_parameter(CREDENTIALS_PARAMETER, json.dumps(master.credentials() | {"password": "stale"}))
+    with gate.as_lambda() as function:
+        assert function.invoke(aws.event(web.id, "running"))["errorType"] == "SaltLogin"
+        aws.put_parameter(CREDENTIALS_PARAMETER, json.dumps(master.credentials()))
+        assert verdicts(function.invoke(aws.event(web.id, "running"))) == {web.id: "accept/inventory"}
+
+
+def test_a_bad_payload_is_a_typed_error_and_the_function_lives_on(aws, gate, salt, web):
+    with gate.as_lambda() as function:
+        assert function.invoke({"hello": "world"})["errorType"] == "BadPayload"
+        assert salt.calls == []
+        assert verdicts(function.invoke(aws.event(web.id, "running"))) == {web.id: "accept/inventory"}
+
+
+def test_a_master_that_hangs_is_reported_before_lambda_cuts_the_function_off(aws, master, keys, gate, web):
+    with gate.as_lambda(timeout=12, SaltApiUrls=master.url) as function, master.frozen():
+        assert function.invoke(aws.event(web.id, "running"))["errorType"] == "SaltUnreachable"
+    assert states(keys) == {web.id: "pending"}
+
+
+def test_a_write_that_hangs_is_neither_repeated_nor_reported_as_done(aws, gate, salt, web):
+    salt.hang("key.accept")
+    with gate.as_lambda(timeout=12) as function:
+        assert function.invoke(aws.event(web.id, "running"))["errorType"] == "SaltUnreachable"
+    assert len(salt.writes) == 1
+    assert metrics(function)["Accepted"] == [0]
+
+
+def test_a_waiter_leaves_before_its_time_limit(aws, gate):
+    web = aws.launch()
+    with gate.as_lambda(timeout=8, KeyWait="5m") as function:
+        assert verdicts(function.invoke(aws.event(web.id, "running"))) == {web.id: "hold/no_key"}
+
+
+def test_each_decision_is_one_log_line_with_the_events_id(aws, keys, gate, web):
+    keys.plant("a,b", "pending")
+    event = aws.event(web.id, "running")
+    with gate.as_lambda() as function:
+        function.invoke(event)
+    logged = [(one["minion_id"], one["action"], one["event_id"]) for one in records(function) if "action" in one]
+    assert sorted(logged) == [("a,b", "hold", event["id"]), (web.id, "accept", event["id"])]
+
+
+def test_the_counts_are_cloudwatch_metrics(aws, keys, gate, web):
+    keys.plant("a,b", "pending")
+    keys.plant(aws.launch(state="terminated").id, "accepted")
+    with gate.as_lambda() as function:
+        function.invoke(aws.event(web.id, "running"))
+    expected = {"Accepted": [1], "Revoked": [1], "Held": [1], "Held/unsafe_id": [1], "Errors": [0]}
+    assert {name: metrics(function).get(name) for name in expected} == expected
+
+
+def test_a_failure_is_typed_logged_and_counted(aws, gate, web):
+    aws.refuse("ec2:DescribeInstances", "UnauthorizedOperation")
+    with gate.as_lambda() as function:
+        assert function.invoke(aws.event(web.id, "running"))["errorType"] == "AwsDenied"
+    assert "UnauthorizedOperation" in json.dumps(records(function))
+    assert metrics(function)["Errors"] == [1]

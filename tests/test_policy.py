@@ -1,0 +1,40 @@
+"""The policy says which instances may join. It never revokes."""
+
+import pytest
+
+from rig.aws import ACCOUNT
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("RequiredTags", "Salt=no"),
+        ("RequiredTags", "Salt, Team"),
+        ("AllowedVpcs", "vpc-00000000"),
+        ("AllowedImages", "ami-00000000"),
+        ("AllowedProfiles", "database"),
+    ],
+)
+def test_an_instance_outside_the_policy_is_held_and_the_setting_named(aws, keys, gate, salt, setting, value):
+    web = aws.launch({"Salt": "yes"}, profile="web")
+    keys.plant(web.id, "pending")
+    run = gate.send(web.id, "running", **{setting: value})
+    assert run.verdicts == {web.id: "hold/policy"}
+    assert setting in run.decision["detail"]
+    assert salt.writes == []
+
+
+@pytest.mark.parametrize("profile", ["web", f"arn:aws:iam::{ACCOUNT}:instance-profile/web"], ids=["name", "arn"])
+def test_an_instance_within_all_four_settings_joins(aws, keys, gate, profile):
+    web = aws.launch({"Salt": "yes", "Team": "ops"}, profile="web")
+    keys.plant(web.id, "pending")
+    policy = {"RequiredTags": "Salt=yes, Team", "AllowedVpcs": f"vpc-00000000, {web.vpc}"}
+    run = gate.send(web.id, "running", AllowedImages=web.image, AllowedProfiles=profile, **policy)
+    assert run.verdicts == {web.id: "accept/inventory"}
+
+
+def test_a_minion_that_no_longer_passes_the_policy_keeps_its_key(aws, keys, gate, salt):
+    web = aws.launch()
+    keys.plant(web.id, "accepted")
+    assert gate.send(web.id, "running", RequiredTags="Salt").verdicts == {web.id: "keep/healthy"}
+    assert salt.writes == []

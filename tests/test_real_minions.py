@@ -1,0 +1,28 @@
+"""Real minions, set up by deploy/minion-user-data.sh."""
+
+from rig.minion import Minion
+from rig.wait import wait_until
+from tests.support import states
+
+
+def test_a_minion_that_boots_after_the_event_joins_and_is_revoked_on_termination(aws, master, keys, gate, salt):
+    web = aws.launch()
+    with gate.as_lambda(KeyWait="5m") as function:
+        reply = function.send(aws.event(web.id, "running"))
+        wait_until(lambda: salt.count("key.list_all"), "the first look")
+        with Minion(master, web.id) as minion:
+            [decision] = reply.result()["decisions"]
+            assert (decision["action"], decision["fingerprint"]) == ("accept", minion.fingerprint)
+            minion.wait_for_ping()
+        aws.terminate(web.id)
+        function.invoke(aws.event(web.id, "terminated"))
+    assert states(keys) == {}
+
+
+def test_an_impostor_that_gets_there_first_is_held_by_the_tag(aws, master, gate, salt):
+    web = aws.launch({"saltgate:fingerprint": "ab" * 32})
+    with Minion(master, aws.launch().id, minion_id=web.id) as impostor:
+        impostor.wait_for_key()
+        run = gate.send(web.id, "running")
+        assert (run.verdicts, run.decision["fingerprint"]) == ({web.id: "hold/wrong_proof"}, impostor.fingerprint)
+    assert salt.writes == []
