@@ -1,0 +1,31 @@
+//! Wiring the settings to the real master and the real cloud.
+
+use jiff::Timestamp;
+
+use crate::{
+    aws::{Aws, Parameters},
+    clock::Clock,
+    model::*,
+    pass::Gate,
+    salt::SaltApi,
+    settings::Settings,
+};
+
+/// Built once, so that a warm function keeps its logins and connections.
+pub struct App {
+    gate: Gate<SaltApi<Parameters>, Aws>,
+}
+
+impl App {
+    /// Makes no call.
+    pub async fn new(settings: Settings, on_change: fn(&Decision)) -> Fallible<Self> {
+        let cloud = Aws::from_environment().await?;
+        let master = |url| SaltApi::new(url, settings.secrets.clone(), cloud.parameters());
+        let masters = settings.masters.into_iter().map(master).collect();
+        Ok(Self { gate: Gate { masters, cloud, rules: settings.rules, on_change } })
+    }
+
+    pub async fn run(&self, requests: &[Request]) -> Report {
+        self.gate.run(requests, Clock::starting_at(Timestamp::now())).await
+    }
+}

@@ -1,0 +1,85 @@
+//! EC2's instances.
+
+use aws_sdk_ec2::{Client, types};
+use jiff::{SignedDuration, Timestamp};
+
+use super::error::call;
+use crate::model::*;
+
+const PAGE_SIZE: i32 = 1000;
+/// Far beyond any fleet. It ends a run of tokens that never does.
+const MAX_PAGES: usize = 1000;
+
+pub async fn describe(ec2: &Client, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
+    let (mut instances, mut token) = (Vec::new(), None);
+    for _ in 0..MAX_PAGES {
+        let request = ec2.describe_instances().set_filters(filter(query).map(|filter| vec![filter]));
+        let page = call("ec2:DescribeInstances", request.max_results(PAGE_SIZE).set_next_token(token).send()).await?;
+        for record in page.reservations.into_iter().flatten().flat_map(|one| one.instances).flatten() {
+            // Skipping it would make a listed instance look absent.
+            let unreadable =
+                || Fault::AwsFailed.because("EC2 listed an instance without a known id, state or start time");
+            instances.push(instance(record, scope).ok_or_else(unreadable)?);
+        }
+        // An empty page is not the end. Only a missing token is.
+        token = page.next_token.filter(|token| !token.is_empty());
+        if token.is_none() {
+            return Ok(instances);
+        }
+    }
+    Err(Fault::AwsFailed.because(format!("ec2:DescribeInstances did not end within {MAX_PAGES} pages")))
+}
+
+fn filter(query: &Query) -> Option<types::Filter> {
+    let (name, values) = match query {
+        // Not `InstanceIds`, where one unknown id fails the whole call.
+        Query::Ids(ids) => ("instance-id", ids.iter().map(ToString::to_string).collect()),
+        Query::Dead => ("instance-state-name", vec![State::ShuttingDown.to_string(), State::Terminated.to_string()]),
+        Query::StartedBetween(from, to) => ("launch-time", hours(*from, *to)?),
+    };
+    Some(types::Filter::builder().name(name).set_values(Some(values)).build())
+}
+
+/// EC2 cannot filter on a range of times, only on patterns. `None` when they would be too many.
+fn hours(from: Timestamp, to: Timestamp) -> Option<Vec<String>> {
+    let hour = |time: Timestamp| time.as_second().div_euclid(3600);
+    let hours = (hour(from)..=hour(to)).map(|hour| Timestamp::UNIX_EPOCH + SignedDuration::from_hours(hour));
+    let patterns: Vec<_> =
+        hours.take(Query::BATCH + 1).map(|hour| hour.strftime("%Y-%m-%dT%H:*").to_string()).collect();
+    (patterns.len() <= Query::BATCH).then_some(patterns)
+}
+
+fn instance(record: types::Instance, scope: &Scope) -> Option<Instance> {
+    let filled = |text: Option<String>| text.filter(|text| !text.is_empty());
+    Some(Instance {
+        id: record.instance_id?.parse().ok()?,
+        scope: scope.clone(),
+        state: record.state?.name?.as_str().parse().ok()?,
+        started: Timestamp::from_second(record.launch_time?.secs()).ok()?,
+        zone: filled(record.placement.and_then(|placement| placement.availability_zone)),
+        vpc: filled(record.vpc_id),
+        image: filled(record.image_id),
+        profile: filled(record.iam_instance_profile.and_then(|profile| profile.arn)),
+        private_ip: filled(record.private_ip_address),
+        private_dns: filled(record.private_dns_name),
+        tags: record
+            .tags
+            .into_iter()
+            .flatten()
+            .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())))
+            .collect(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_span_of_time_is_every_hour_that_it_touches() {
+        let hours = |from: &str, to: &str| super::hours(from.parse().unwrap(), to.parse().unwrap());
+        assert_eq!(
+            hours("2025-12-31T23:58:00Z", "2026-01-01T00:03:00Z").unwrap(),
+            ["2025-12-31T23:*", "2026-01-01T00:*"]
+        );
+        assert_eq!(hours("2025-01-01T00:00:00Z", "2026-01-01T00:00:00Z"), None);
+    }
+}

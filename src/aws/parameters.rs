@@ -1,0 +1,32 @@
+//! SSM Parameter Store.
+
+use aws_config::SdkConfig;
+use aws_sdk_ssm::Client;
+use secrecy::SecretString;
+
+use super::error::call;
+use crate::{model::*, ports::Vault};
+
+pub struct Parameters(Client);
+
+impl Parameters {
+    pub(super) fn new(config: &SdkConfig) -> Self {
+        Self(Client::new(config))
+    }
+}
+
+impl Vault for Parameters {
+    async fn secret(&self, name: &str) -> Fallible<SecretString> {
+        let request = self.0.get_parameter().name(name).with_decryption(true);
+        let value = match call(&format!("ssm:GetParameter on {name}"), request.send()).await {
+            Ok(output) => output.parameter.and_then(|parameter| parameter.value),
+            Err(refusal) if refusal.is("ParameterNotFound") => None,
+            Err(refusal) => return Err(refusal.into()),
+        };
+        value.map(Into::into).ok_or_else(|| {
+            let message =
+                format!("the parameter {name} does not exist; create it in saltgate's own account and region");
+            Fault::BadParameter.because(message)
+        })
+    }
+}

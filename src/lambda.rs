@@ -1,0 +1,55 @@
+//! saltgate as a Lambda function.
+
+use std::{
+    process::ExitCode,
+    time::{Duration, SystemTime},
+};
+
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use serde_json::Value;
+
+use crate::{
+    app::App,
+    clock,
+    model::*,
+    output::{self, log, metrics},
+    payload,
+    settings::{Given, Settings},
+};
+
+/// The time kept back from Lambda's deadline, to say what happened.
+const TIME_TO_REPORT: Duration = Duration::from_secs(2);
+/// Lambda refuses a reply over 6 MB.
+const REPLY_LIMIT: usize = 5_900_000;
+
+pub async fn serve() -> ExitCode {
+    log::start_json();
+    // Bad settings fail each invocation by name. A failed start would show only as a crash.
+    let app = async { App::new(Settings::new(&Given::gather(|_| None))?, log::decision).await }.await;
+    match lambda_runtime::run(service_fn(|event| handle(&app, event))).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("Lambda's runtime API failed: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn handle(app: &Fallible<App>, event: LambdaEvent<Value>) -> Result<Report, Diagnostic> {
+    let time_left = event.context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
+    let work = async {
+        let app = app.as_ref().map_err(Clone::clone)?;
+        Ok(app.run(&payload::from_value(&event.payload)?).await)
+    };
+    let report = clock::with_deadline(time_left.saturating_sub(TIME_TO_REPORT), work).await;
+    let mut report = report.unwrap_or_else(Report::failed);
+    log::findings(&report);
+    metrics::emit(&report);
+    let Some(first) = report.errors.first() else {
+        output::shorten(&mut report, REPLY_LIMIT);
+        return Ok(report);
+    };
+    let diagnostic = Diagnostic { error_type: first.fault.to_string(), error_message: some_of(&report.errors) };
+    log::failed(report);
+    Err(diagnostic)
+}

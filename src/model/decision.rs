@@ -1,0 +1,151 @@
+//! What saltgate concluded about one key, and why.
+
+use serde::{Serialize, Serializer, ser::SerializeMap};
+use strum::IntoStaticStr;
+
+use super::{Account, Fingerprint, Instance, InstanceId, Key, KeyState, Region, Scope};
+
+/// Declares one action's reasons.
+macro_rules! reasons {
+    ($action:ident: $($reason:ident),+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+        #[strum(serialize_all = "snake_case")]
+        pub enum $action { $($reason),+ }
+
+        impl From<$action> for Verdict {
+            fn from(reason: $action) -> Self {
+                Self::$action(reason)
+            }
+        }
+    };
+}
+
+reasons!(Accept: Inventory, Tag);
+reasons!(Revoke: Terminated);
+reasons!(Hold: NoKey, NoInstance, NotRunning, Unknown, Policy, TooOld, Ambiguous, Conflict, WrongProof, UnsafeId, Orphan, Deferred);
+reasons!(Keep: Healthy, Stopped);
+reasons!(Ignore: Unmanaged, Protected, Rejected, Unwatched);
+
+/// An action with its reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    Accept(Accept),
+    Revoke(Revoke),
+    Hold(Hold),
+    Keep(Keep),
+    Ignore(Ignore),
+}
+
+impl Verdict {
+    pub fn action(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Accept(reason) => reason.into(),
+            Self::Revoke(reason) => reason.into(),
+            Self::Hold(reason) => reason.into(),
+            Self::Keep(reason) => reason.into(),
+            Self::Ignore(reason) => reason.into(),
+        }
+    }
+
+    pub fn is(self, reason: impl Into<Self>) -> bool {
+        self == reason.into()
+    }
+
+    /// Whether a report lists it without being asked to.
+    pub fn is_news(self) -> bool {
+        !matches!(self, Self::Keep(_) | Self::Ignore(_))
+    }
+
+    /// What wants a person comes first.
+    pub fn rank(self) -> u8 {
+        match self {
+            Self::Hold(Hold::Conflict | Hold::WrongProof | Hold::Ambiguous) => 0,
+            Self::Hold(_) => 1,
+            Self::Revoke(_) => 2,
+            Self::Accept(_) => 3,
+            Self::Ignore(_) => 4,
+            Self::Keep(_) => 5,
+        }
+    }
+
+    /// Whether the key changes hands.
+    pub fn is_change(self) -> bool {
+        matches!(self, Self::Accept(_) | Self::Revoke(_))
+    }
+}
+
+impl Serialize for Verdict {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(2))?;
+        map.serialize_entry("action", self.action())?;
+        map.serialize_entry("reason", self.reason())?;
+        map.end()
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Decision {
+    pub master: Option<String>,
+    /// A stranger's text, when the id is unsafe.
+    pub minion_id: Option<String>,
+    pub instance_id: Option<InstanceId>,
+    pub account: Option<Account>,
+    pub region: Option<Region>,
+    pub fingerprint: Option<Fingerprint>,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    pub detail: String,
+    /// The key's state when the decision was made.
+    pub key_state: Option<KeyState>,
+    pub event_id: Option<String>,
+}
+
+impl Decision {
+    pub fn new(verdict: impl Into<Verdict>, detail: impl Into<String>) -> Self {
+        Self {
+            master: None,
+            minion_id: None,
+            instance_id: None,
+            account: None,
+            region: None,
+            fingerprint: None,
+            verdict: verdict.into(),
+            detail: detail.into(),
+            key_state: None,
+            event_id: None,
+        }
+    }
+
+    pub fn on_key(mut self, name: &str, key: &Key) -> Self {
+        self.minion_id = Some(name.into());
+        self.fingerprint = key.fingerprint();
+        self.key_state = key.state();
+        self
+    }
+
+    pub fn on_instance(self, instance: &Instance) -> Self {
+        self.on_id(&instance.id, Some(&instance.scope))
+    }
+
+    pub fn on_id(mut self, id: &InstanceId, scope: Option<&Scope>) -> Self {
+        self.instance_id = Some(id.clone());
+        self.account = scope.map(|scope| scope.account.clone());
+        self.region = scope.map(|scope| scope.region.clone());
+        self
+    }
+
+    pub fn is_about(&self, instance: &InstanceId) -> bool {
+        self.instance_id.as_ref() == Some(instance)
+    }
+
+    /// Replaces the conclusion, and keeps what it is about.
+    pub fn overrule(&mut self, verdict: impl Into<Verdict>, detail: impl Into<String>) {
+        self.verdict = verdict.into();
+        self.detail = detail.into();
+    }
+}

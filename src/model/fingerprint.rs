@@ -1,0 +1,66 @@
+//! The identity of a public key.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Serialize, Serializer};
+use sha2::{Digest, Sha256};
+
+/// What `salt-call --local key.finger` prints. It is computed here because the master's own
+/// `key.finger` gives another value on Salt 3008.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fingerprint([u8; 32]);
+
+impl Fingerprint {
+    /// Hashes the key's base64 lines, each ending in LF, whatever line ends it came with.
+    pub fn of(pem: &str) -> Self {
+        let mut hash = Sha256::new();
+        for line in pem.lines().map(str::trim) {
+            if !line.is_empty() && !line.starts_with("-----") {
+                hash.update(line);
+                hash.update("\n");
+            }
+        }
+        Self(hash.finalize().into())
+    }
+}
+
+impl FromStr for Fingerprint {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut bytes = [0; 32];
+        hex::decode_to_slice(text.trim().replace(':', ""), &mut bytes)
+            .map_err(|_| "a SHA-256 fingerprint: 64 hex digits, with or without colons")?;
+        Ok(Self(bytes))
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.map(|byte| format!("{byte:02x}")).join(":"))
+    }
+}
+
+impl Serialize for Fingerprint {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PEM: &str = "-----BEGIN PUBLIC KEY-----\nAAAA\nBBBB\n-----END PUBLIC KEY-----";
+    /// From `printf 'AAAA\nBBBB\n' | sha256sum`.
+    const SUM: &str = "b1d941c778ca2b8abfdf5cda739bbc8737f2ad4e9431e4d59b1fa250cb1b5f5a";
+
+    #[test]
+    fn line_ends_colons_and_case_make_no_difference() {
+        let expected: Fingerprint = SUM.parse().unwrap();
+        assert_eq!(Fingerprint::of(PEM), expected);
+        assert_eq!(Fingerprint::of(&format!("{PEM}\n\n").replace('\n', "\r\n")), expected);
+        assert_eq!(expected.to_string().to_uppercase().parse(), Ok(expected));
+        assert!(SUM[2..].parse::<Fingerprint>().is_err());
+    }
+}

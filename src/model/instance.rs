@@ -1,0 +1,60 @@
+//! What EC2 says about one instance.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use strum::{Display, EnumString, VariantNames};
+
+use super::{InstanceId, Scope, roughly};
+
+pub const FINGERPRINT_TAG: &str = "saltgate:fingerprint";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum State {
+    Pending,
+    Running,
+    Stopping,
+    Stopped,
+    ShuttingDown,
+    Terminated,
+}
+
+impl State {
+    pub fn is_dead(self) -> bool {
+        matches!(self, Self::ShuttingDown | Self::Terminated)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub id: InstanceId,
+    pub scope: Scope,
+    pub state: State,
+    /// The latest start, not the first.
+    pub started: Timestamp,
+    pub zone: Option<String>,
+    pub vpc: Option<String>,
+    pub image: Option<String>,
+    /// The instance profile's ARN.
+    pub profile: Option<String>,
+    pub private_ip: Option<String>,
+    pub private_dns: Option<String>,
+    pub tags: BTreeMap<String, String>,
+}
+
+impl Instance {
+    /// A tag's value. An empty tag counts as missing.
+    pub fn tag(&self, key: &str) -> Option<&str> {
+        self.tags.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn age(&self, now: Timestamp) -> SignedDuration {
+        now.duration_since(self.started).max(SignedDuration::ZERO)
+    }
+
+    /// Such as "running, started 41 s ago".
+    pub fn summary(&self, now: Timestamp) -> String {
+        format!("{}, started {} ago", self.state, roughly(self.age(now)))
+    }
+}

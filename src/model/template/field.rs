@@ -1,0 +1,96 @@
+//! The placeholders.
+
+use std::{borrow::Cow, fmt};
+
+use crate::model::Instance;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Field {
+    InstanceId,
+    InstanceHex,
+    PrivateDns,
+    PrivateHost,
+    PrivateIp,
+    PrivateIpDashed,
+    Account,
+    Region,
+    Zone,
+    Tag(String),
+}
+
+impl Field {
+    /// Every field but a tag, with its name.
+    pub(super) const NAMED: [(&str, Self); 9] = [
+        ("instance_id", Self::InstanceId),
+        ("instance_hex", Self::InstanceHex),
+        ("private_dns", Self::PrivateDns),
+        ("private_host", Self::PrivateHost),
+        ("private_ip", Self::PrivateIp),
+        ("private_ip_dashed", Self::PrivateIpDashed),
+        ("account", Self::Account),
+        ("az", Self::Zone),
+        ("region", Self::Region),
+    ];
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        match name.strip_prefix("tag:") {
+            Some(key) => (!key.is_empty()).then(|| Self::Tag(key.into())),
+            None => Self::NAMED.into_iter().find(|named| named.0 == name).map(|named| named.1),
+        }
+    }
+
+    pub(super) fn is_instance_id(&self) -> bool {
+        matches!(self, Self::InstanceId | Self::InstanceHex)
+    }
+
+    /// Whether it can tell one instance from its neighbours.
+    pub(super) fn identifies(&self) -> bool {
+        !matches!(self, Self::Account | Self::Region | Self::Zone)
+    }
+
+    pub(super) fn is_caseless(&self) -> bool {
+        self.is_instance_id() || matches!(self, Self::PrivateDns | Self::PrivateHost)
+    }
+
+    /// A regular expression, without groups, for every value that the field can have.
+    pub(super) fn shape(&self) -> &'static str {
+        match self {
+            Self::InstanceId => "(?i-u:i-(?:[0-9a-f]{17}|[0-9a-f]{8}))",
+            Self::InstanceHex => "(?i-u:[0-9a-f]{17}|[0-9a-f]{8})",
+            // EC2 names a host after its address or its id, whatever domain the VPC hands out.
+            Self::PrivateDns => r"(?i-u:(?:ip(?:-[0-9]{1,3}){4}|i-[0-9a-f]{8,17})\.[a-z0-9.-]+)",
+            Self::PrivateHost => "(?i-u:ip(?:-[0-9]{1,3}){4}|i-[0-9a-f]{8,17})",
+            Self::PrivateIp => r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}",
+            Self::PrivateIpDashed => "[0-9]{1,3}(?:-[0-9]{1,3}){3}",
+            Self::Account => "[0-9]{12}",
+            Self::Region => "[a-z]+(?:-[a-z]+)+-[0-9]+",
+            Self::Zone => "[a-z]+(?:-[a-z]+)+-[0-9][a-z0-9-]+",
+            Self::Tag(_) => "[A-Za-z0-9._-]+",
+        }
+    }
+
+    pub fn value<'a>(&self, instance: &'a Instance) -> Option<Cow<'a, str>> {
+        let text = match self {
+            Self::InstanceId => instance.id.as_str(),
+            Self::InstanceHex => instance.id.hex(),
+            Self::PrivateDns => instance.private_dns.as_deref()?,
+            Self::PrivateHost => instance.private_dns.as_deref()?.split('.').next()?,
+            Self::PrivateIp => instance.private_ip.as_deref()?,
+            Self::PrivateIpDashed => return Some(instance.private_ip.as_deref()?.replace('.', "-").into()),
+            Self::Account => instance.scope.account.as_str(),
+            Self::Region => instance.scope.region.as_str(),
+            Self::Zone => instance.zone.as_deref()?,
+            Self::Tag(key) => instance.tag(key)?,
+        };
+        Some(text.into())
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Tag(key) => write!(f, "{{tag:{key}}}"),
+            _ => Self::NAMED.iter().filter(|named| named.1 == *self).try_for_each(|named| write!(f, "{{{}}}", named.0)),
+        }
+    }
+}

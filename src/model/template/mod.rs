@@ -1,0 +1,131 @@
+//! The shapes that minion ids have.
+//!
+//! A name *has a template's shape* when some instance could give it; that needs no inventory. It
+//! *fits* an instance when it equals the template filled in from that instance.
+
+mod field;
+mod parse;
+mod suggest;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeSet, fmt};
+
+pub use field::Field;
+use regex::Regex;
+pub use suggest::suggest_template;
+
+use super::{Instance, InstanceId, MinionId};
+
+#[derive(Debug, PartialEq, Eq)]
+enum Part {
+    Text(String),
+    Field(Field),
+    Anything,
+}
+
+#[derive(Debug)]
+pub struct Template {
+    source: String,
+    parts: Vec<Part>,
+    /// The shape, once greedy and once lazy, with a group for each field. A name that the two
+    /// split differently has more than one reading.
+    shapes: [Regex; 2],
+}
+
+impl Template {
+    fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Field(field) => Some(field),
+            _ => None,
+        })
+    }
+
+    pub fn carries_instance_id(&self) -> bool {
+        self.fields().any(Field::is_instance_id)
+    }
+
+    /// Each field with the text that it takes from `name`, under both readings.
+    fn readings<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a Field, &'a str)> {
+        self.shapes.iter().map_while(move |shape| shape.captures(name)).flat_map(|groups| {
+            self.fields().enumerate().filter_map(move |(n, field)| Some((field, groups.get(n + 1)?.as_str())))
+        })
+    }
+
+    pub fn fits(&self, id: &MinionId, instance: &Instance) -> bool {
+        let name = id.as_str();
+        // Every offset at which the parts so far can end. Carrying them all keeps `*` linear.
+        let mut ends = vec![0];
+        for part in &self.parts {
+            let (text, caseless) = match part {
+                Part::Anything => {
+                    ends = ends.first().map_or(vec![], |first| (*first..=name.len()).collect());
+                    continue;
+                }
+                Part::Text(text) => (text.into(), false),
+                Part::Field(field) => match field.value(instance) {
+                    Some(value) => (value, field.is_caseless()),
+                    None => return false,
+                },
+            };
+            ends.retain_mut(|end| {
+                let found = name.get(*end..*end + text.len());
+                *end += text.len();
+                found.is_some_and(|found| found == text || caseless && found.eq_ignore_ascii_case(&text))
+            });
+        }
+        ends.last() == Some(&name.len())
+    }
+
+    /// The name that this gives an instance, with any `*` left in.
+    pub fn fill(&self, instance: &Instance) -> Option<String> {
+        self.parts
+            .iter()
+            .map(|part| match part {
+                Part::Text(text) => Some(text.into()),
+                Part::Field(field) => field.value(instance),
+                Part::Anything => Some("*".into()),
+            })
+            .collect()
+    }
+}
+
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.source)
+    }
+}
+
+#[derive(Debug)]
+pub struct Templates(pub Vec<Template>);
+
+impl Templates {
+    pub fn fit(&self, id: &MinionId, instance: &Instance) -> bool {
+        self.0.iter().any(|template| template.fits(id, instance))
+    }
+
+    /// The names that an instance may use.
+    pub fn names(&self, instance: &Instance) -> impl Iterator<Item = String> {
+        self.0.iter().filter_map(|template| template.fill(instance))
+    }
+
+    /// The instance ids in a name that has the shape of a template with one. More than one makes
+    /// the name ambiguous.
+    pub fn carried(&self, id: &MinionId) -> Vec<InstanceId> {
+        let name = id.as_str().to_ascii_lowercase();
+        let mut found: BTreeSet<InstanceId> = (self.0.iter().filter(|template| template.carries_instance_id()))
+            .flat_map(|template| template.readings(id.as_str()))
+            .filter(|(field, _)| field.is_instance_id())
+            .filter_map(|(_, text)| format!("i-{}", text.trim_start_matches(['i', 'I', '-'])).parse().ok())
+            .collect();
+        if !found.is_empty() {
+            // A second id may hide in a `*` or a tag.
+            let words: Vec<_> = name.split(['-', '.', '_']).collect();
+            let pairs = words.windows(2).filter(|pair| pair[0] == "i");
+            found.extend(pairs.filter_map(|pair| pair.join("-").parse().ok()));
+        }
+        // Eight digits out of a long id are not a second, old-style id.
+        let is_piece = |id: &InstanceId| found.iter().any(|other| other != id && other.hex().contains(id.hex()));
+        found.iter().filter(|id| !is_piece(id)).cloned().collect()
+    }
+}

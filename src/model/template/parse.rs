@@ -1,0 +1,61 @@
+//! Reading a template. Each error finishes the sentence "expected …".
+
+use std::str::FromStr;
+
+use regex::RegexBuilder;
+
+use super::{Field, Part, Template};
+use crate::model::{is_id_char, quoted};
+
+impl FromStr for Template {
+    type Err = String;
+
+    fn from_str(source: &str) -> Result<Self, String> {
+        if source.len() > 400 {
+            return Err("a template of at most 400 characters".into());
+        }
+        let parts = parts(source)?;
+        let pattern: String = (parts.iter())
+            .map(|part| match part {
+                Part::Text(text) => regex::escape(text),
+                Part::Field(field) => format!("({})", field.shape()),
+                Part::Anything => "[A-Za-z0-9._-]*".into(),
+            })
+            .collect();
+        let shape = |lazy| {
+            let regex = RegexBuilder::new(&format!("^{pattern}$")).swap_greed(lazy).build();
+            regex.map_err(|_| "a template with fewer placeholders")
+        };
+        let template = Self { source: source.into(), shapes: [shape(false)?, shape(true)?], parts };
+        if !template.carries_instance_id() {
+            return Err("a template with {instance_id} or {instance_hex} in it".into());
+        }
+        Ok(template)
+    }
+}
+
+fn parts(mut rest: &str) -> Result<Vec<Part>, String> {
+    let mut parts = Vec::new();
+    while let Some(first) = rest.chars().next() {
+        let (part, after) = match first {
+            '*' => (Part::Anything, rest.trim_start_matches('*')),
+            '{' => {
+                let (name, after) = rest[1..].split_once('}').ok_or("a } to close each {")?;
+                (Part::Field(Field::named(name).ok_or_else(|| unknown(name))?), after)
+            }
+            _ if is_id_char(first) => {
+                let (text, after) = rest.split_at(rest.find(|c| !is_id_char(c)).unwrap_or(rest.len()));
+                (Part::Text(text.into()), after)
+            }
+            _ => return Err(format!("only A-Z a-z 0-9 . _ - and * outside a placeholder, not {first:?}")),
+        };
+        parts.push(part);
+        rest = after;
+    }
+    Ok(parts)
+}
+
+fn unknown(name: &str) -> String {
+    let known = Field::NAMED.map(|named| named.1.to_string()).join(" ");
+    format!("one of {known} {{tag:Key}} in place of {}", quoted(name))
+}

@@ -1,0 +1,39 @@
+//! Working out which template an operator is missing.
+
+use super::Field;
+use crate::model::{Instance, MinionId};
+
+/// A template under which `id` would fit `instance`, if the name owes anything to the instance.
+pub fn suggest_template(id: &MinionId, instance: &Instance) -> Option<String> {
+    let name = id.as_str();
+    let fields = Field::NAMED.map(|named| named.1);
+    let (mut template, mut identified, mut at) = (String::new(), false, 0);
+    while at < name.len() {
+        match fields.iter().find_map(|field| Some((field, word_at(name, at, &field.value(instance)?)?))) {
+            Some((field, end)) => {
+                template += &field.to_string();
+                identified |= field.identifies();
+                at = end;
+            }
+            None => {
+                template += &name[at..=at];
+                at += 1;
+            }
+        }
+    }
+    if identified {
+        return Some(template);
+    }
+    // Tags such as Env=prod turn up in many names by chance, so a tag must be the whole host name.
+    let is_host = |value: &str| name.strip_prefix(value).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    let (key, value) = instance.tags.iter().filter(|tag| is_host(tag.1)).min_by_key(|tag| tag.0 != "Name")?;
+    Some(format!("{}{}", Field::Tag(key.clone()), &name[value.len()..]))
+}
+
+/// Where `word` ends, if it stands at `at` and is not part of a longer word.
+fn word_at(name: &str, at: usize, word: &str) -> Option<usize> {
+    let end = at + word.len();
+    let inside_a_word = |c: char| c.is_ascii_alphanumeric();
+    let found = !word.is_empty() && name.get(at..end)?.eq_ignore_ascii_case(word);
+    (found && !name[..at].ends_with(inside_a_word) && !name[end..].starts_with(inside_a_word)).then_some(end)
+}

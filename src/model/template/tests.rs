@@ -1,0 +1,100 @@
+use super::*;
+use crate::sim::fixtures::{ID, instance};
+
+fn templates(source: &str) -> Templates {
+    Templates(source.split(',').map(|one| one.parse().unwrap()).collect())
+}
+
+fn fits(source: &str, name: &str) -> bool {
+    templates(source)
+        .fit(&name.parse().unwrap(), &instance(ID).tagged("Role", "web").tagged("Glob", "*").tagged("Empty", ""))
+}
+
+fn carried(source: &str, name: &str) -> Vec<String> {
+    templates(source).carried(&name.parse().unwrap()).iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn every_placeholder_fits_its_value_and_has_its_shape() {
+    for (field, value) in [
+        ("{instance_hex}", &ID[2..]),
+        ("{private_dns}", "IP-10-0-0-5.ec2.internal"),
+        ("{private_host}", "ip-10-0-0-5"),
+        ("{private_ip}", "10.0.0.5"),
+        ("{private_ip_dashed}", "10-0-0-5"),
+        ("{tag:Role}", "web"),
+        ("{account}", "111122223333"),
+        ("{region}", "us-east-1"),
+        ("{az}", "us-east-1a"),
+        ("*", "any.thing-at_all"),
+        ("*", ""),
+    ] {
+        let (source, name) = (format!("{field}_{{instance_id}}"), format!("{value}_{ID}"));
+        assert!(fits(&source, &name), "{name}");
+        assert_eq!(carried(&source, &name), [ID]);
+    }
+}
+
+#[test]
+fn only_ids_and_dns_names_ignore_case() {
+    assert!(fits("{instance_id}", &ID.to_uppercase()));
+    assert!(!fits("{tag:Role}-{instance_id}", &format!("WEB-{ID}")));
+    assert!(!fits("web-{instance_id}", &format!("WEB-{ID}")));
+}
+
+#[test]
+fn a_tag_is_text_and_a_missing_or_empty_one_fits_nothing() {
+    assert!(!fits("{tag:Glob}-{instance_id}", &format!("web-{ID}")));
+    assert!(!fits("{tag:Gone}{instance_id}", ID));
+    assert!(!fits("{tag:Empty}{instance_id}", ID));
+}
+
+#[test]
+fn a_name_must_fit_to_its_end() {
+    assert!(!fits("{instance_id}", &format!("{ID}.evil")));
+    assert_eq!(carried("{instance_id}", &format!("{ID}.evil")), [""; 0]);
+}
+
+#[test]
+fn a_long_id_is_not_also_a_short_one() {
+    assert_eq!(carried("*{instance_hex}*", &format!("x-{}-y", &ID[2..])), [ID]);
+    assert_eq!(carried("{instance_id}*", ID), [ID]);
+}
+
+#[test]
+fn a_second_id_is_found_wherever_it_hides() {
+    let name = format!("{ID}-i-2ca045a7");
+    for source in ["{instance_id}-*", "*-{instance_id}", "*{instance_id}*", "{tag:A}-{instance_id}"] {
+        assert_eq!(carried(source, &name), [ID, "i-2ca045a7"], "{source}");
+    }
+}
+
+#[test]
+fn bad_templates_say_what_is_wrong() {
+    for (source, expected) in [
+        ("{instance-id}", "{instance_id}"),
+        ("{instance_id", "to close"),
+        ("a b{instance_id}", "not ' '"),
+        ("{tag:}{instance_id}", "{tag:Key}"),
+        ("web-*", "{instance_id}"),
+        ("{region}", "{instance_id}"),
+    ] {
+        let error = source.parse::<Template>().unwrap_err();
+        assert!(error.contains(expected), "{source}: {error}");
+    }
+}
+
+#[test]
+fn suggestions_name_the_template_that_would_fit() {
+    let instance = instance(ID).tagged("Name", "web1").tagged("Env", "prod");
+    for (name, expected) in [
+        ("ip-10-0-0-5.ec2.internal", Some("{private_dns}")),
+        ("ip-10-0-0-5.corp", Some("{private_host}.corp")),
+        (&format!("web-{ID}.us-east-1"), Some("web-{instance_id}.{region}")),
+        ("web1.example.com", Some("{tag:Name}.example.com")),
+        ("ip-10-0-0-55", None),
+        ("db-prod", None),
+    ] {
+        assert_eq!(suggest_template(&name.parse().unwrap(), &instance).as_deref(), expected);
+    }
+}

@@ -1,0 +1,206 @@
+//! An event's pass. `running` arrives long before the minion's key, so it looks again and again.
+//!
+//! Each look also covers for the events that Lambda is holding back: it settles every pending key,
+//! and now and then the scope's dead instances.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep_until};
+
+use super::{
+    Look, Pass,
+    ledger::Ledger,
+    observe::{Sight, Strangers},
+    pace::{self, Pace, Timer},
+};
+use crate::{
+    model::*,
+    plan::Occasion,
+    ports::{Cloud, Master},
+};
+
+/// How often EC2 is asked while the keys stay as they are.
+const REFRESH: Duration = Duration::from_secs(10);
+const DEAD_SURVEY: Duration = Duration::from_secs(30);
+/// How long after its last accept a waiter stays for other instances.
+const LINGER: Duration = Duration::from_secs(60);
+/// How long a waiter bears with a master or a scope that has stopped answering.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// How often a look is repeated just because a key changed under it.
+const RELOOKS: u32 = 2;
+
+struct Waiter<'a, M, C> {
+    pass: &'a Pass<'a, M, C>,
+    own: &'a InstanceId,
+    scope: &'a Scope,
+    ledger: Ledger,
+    /// The last listing, with this waiter's writes. `None` when it cannot be relied on.
+    keys: Option<Keys>,
+    strangers: Strangers,
+    /// The instances whose key has not come, each with the end of its wait.
+    awaited: BTreeMap<InstanceId, Timestamp>,
+    refreshed: Timer,
+    dead_surveyed: Timer,
+    young_surveyed: Timer,
+    accepted: Timer,
+    failing_since: Option<Instant>,
+    relooks: u32,
+}
+
+impl<M: Master, C: Cloud> Pass<'_, M, C> {
+    pub(super) async fn wait(&self) -> Ledger {
+        let Occasion::Event { instance: own, scope, state, .. } = self.occasion;
+        let waiter = Waiter {
+            pass: self,
+            own,
+            scope,
+            ledger: Ledger::default(),
+            keys: None,
+            strangers: Strangers::default(),
+            awaited: BTreeMap::new(),
+            refreshed: Timer::default(),
+            dead_surveyed: Timer::default(),
+            young_surveyed: Timer::default(),
+            accepted: Timer::default(),
+            failing_since: None,
+            relooks: 0,
+        };
+        waiter.run(*state == State::Running && !self.rules.key_wait.is_zero()).await
+    }
+}
+
+impl<M: Master, C: Cloud> Waiter<'_, M, C> {
+    async fn run(mut self, may_wait: bool) -> Ledger {
+        let leave_by = pace::leave_by();
+        loop {
+            let began = Instant::now();
+            let was_waiting = self.wait_left(self.own).is_some();
+            let (pace, errors) = self.turn().await;
+            let own_wait = self.wait_left(self.own).filter(|_| may_wait);
+            let stays = if errors.is_empty() {
+                self.failing_since = None;
+                self.looks_again(pace) || own_wait.is_some() || may_wait && self.others_are_coming().await
+            } else {
+                was_waiting && own_wait.is_some() && self.bears(&errors)
+            };
+            let next = pace.next_look(began, own_wait);
+            if !stays || leave_by.is_some_and(|leave_by| next >= leave_by) {
+                errors.into_iter().for_each(|failure| self.ledger.fail(self.pass.on_master(failure)));
+                return self.ledger;
+            }
+            if let (false, Some(left)) = (was_waiting, own_wait) {
+                tracing::info!("waiting up to {} s for the key of {}", left.as_secs(), self.own);
+            }
+            sleep_until(next).await;
+        }
+    }
+
+    /// Looks, and returns the failures that touch the event's instance.
+    async fn turn(&mut self) -> (Pace, Vec<Failure>) {
+        let (pace, errors) = match self.look().await {
+            Ok(None) => return (Pace::Idle, Vec::new()),
+            Ok(Some(look)) => (Pace::after(&look), self.enter(look)),
+            Err(failure) => {
+                let decision = Decision::new(Hold::Unknown, "the master could not be asked");
+                self.ledger.forget_findings();
+                self.ledger.record(self.pass.signed(decision.on_id(self.own, Some(self.scope))), true);
+                (Pace::Busy, vec![failure])
+            }
+        };
+        if pace == Pace::Stale || !errors.is_empty() {
+            self.keys = None;
+        }
+        (if errors.is_empty() { pace } else { Pace::Busy }, errors)
+    }
+
+    /// One look, or `None` when nothing has changed since the last.
+    async fn look(&mut self) -> Fallible<Option<Look>> {
+        let keys = self.pass.master.list().await?;
+        if self.keys.as_ref() == Some(&keys) && !self.refreshed.is_over(REFRESH) {
+            return Ok(None);
+        }
+        self.refreshed.start();
+        self.keys = Some(keys.clone());
+        let more = Vec::from_iter(self.dead_surveyed.restart_after(DEAD_SURVEY).then_some(Query::Dead));
+        let sight = self.pass.observe_around(keys, (self.own, self.scope), more, &mut self.strangers).await;
+        self.pass.settle(sight).await.map(Some)
+    }
+
+    /// Takes in what a look found, and returns the failures that touch the event's instance.
+    fn enter(&mut self, look: Look) -> Vec<Failure> {
+        let own_is_unknown = look.decisions.iter().any(|one| one.is_about(self.own) && one.verdict.is(Hold::Unknown));
+        let (errors, warnings): (Vec<_>, Vec<_>) =
+            look.failures.into_iter().partition(|failure| match (&failure.instance_id, &failure.account) {
+                (Some(instance), _) => instance == self.own,
+                (None, Some(_)) => own_is_unknown,
+                (None, None) => true,
+            });
+        warnings.into_iter().for_each(|failure| self.ledger.warn(self.pass.on_master(failure)));
+
+        self.ledger.forget_findings();
+        for decision in look.decisions {
+            if let (true, Some(id)) = (errors.is_empty(), &decision.instance_id) {
+                match look.awaited.get(id) {
+                    Some(until) if id == self.own => drop(self.awaited.insert(id.clone(), *until)),
+                    Some(_) => {}
+                    None => drop(self.awaited.remove(id)),
+                }
+            }
+            self.remember(&decision);
+            let listed = decision.is_about(self.own) || decision.verdict.is_news();
+            self.ledger.record(decision, listed);
+        }
+        errors
+    }
+
+    /// Applies a change to the remembered listing, so that it does not pass for news.
+    fn remember(&mut self, decision: &Decision) {
+        let (Some(keys), Some(name), false) = (&mut self.keys, &decision.minion_id, self.pass.rules.dry_run) else {
+            return;
+        };
+        match decision.verdict {
+            Verdict::Accept(_) => {
+                self.accepted.start();
+                keys.entry(name.clone()).or_default().accept();
+            }
+            Verdict::Revoke(_) => drop(keys.remove(name)),
+            _ => {}
+        }
+    }
+
+    fn wait_left(&self, id: &InstanceId) -> Option<Duration> {
+        let left = self.awaited.get(id)?.duration_since(self.pass.clock.now());
+        left.is_positive().then(|| left.unsigned_abs())
+    }
+
+    fn looks_again(&mut self, pace: Pace) -> bool {
+        self.relooks += u32::from(pace == Pace::Stale);
+        pace == Pace::Stale && self.relooks <= RELOOKS
+    }
+
+    fn bears(&mut self, errors: &[Failure]) -> bool {
+        let since = self.failing_since.get_or_insert_with(Instant::now);
+        since.elapsed() < PATIENCE && errors.iter().all(|failure| failure.fault.may_pass())
+    }
+
+    /// Whether keys are arriving, and the scope has young instances that still lack one.
+    async fn others_are_coming(&mut self) -> bool {
+        let is_any_awaited = |waiter: &Self| waiter.awaited.keys().any(|id| waiter.wait_left(id).is_some());
+        if self.accepted.is_over(LINGER) {
+            return false;
+        }
+        if let (Some(keys), true) = (&self.keys, self.young_surveyed.is_over(REFRESH) || !is_any_awaited(self)) {
+            self.young_surveyed.start();
+            let now = self.pass.clock.now();
+            let mut sight = Sight { keys: keys.clone(), ..Sight::default() };
+            self.pass
+                .ask(&[self.scope], vec![Query::StartedBetween(now - self.pass.rules.key_wait, now)], &mut sight)
+                .await;
+            self.awaited = self.pass.plan(&sight).awaited;
+            // The looks answer for the event's own instance, and it is settled.
+            self.awaited.remove(self.own);
+        }
+        is_any_awaited(self)
+    }
+}

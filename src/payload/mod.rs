@@ -1,0 +1,108 @@
+//! From whatever was sent or pasted to the requests in it.
+
+mod event;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::io::Read;
+
+use serde_json::{Map, Value};
+
+use crate::model::*;
+
+const MAX_BYTES: usize = 1 << 20;
+const MAX_DEPTH: usize = 8;
+
+/// The members under which others keep a payload, and who does so.
+const WRAPPERS: [&str; 9] = [
+    "requestPayload", // a Lambda failure record
+    "Records",        // SQS and SNS, to a function
+    "body",           // an SQS record
+    "Sns",            // an SNS record
+    "Message",        // an SNS notification
+    "Messages",       // aws sqs receive-message
+    "Body",           // one of those messages
+    "message",        // Salt's sqs_events engine
+    "data",           // Salt's event bus
+];
+
+pub fn read(source: impl Read) -> Fallible<Vec<Request>> {
+    let mut bytes = Vec::new();
+    let read = source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
+    read.map_err(|error| Fault::BadPayload.because(format!("cannot be read: {error}")))?;
+    check_size(bytes.len())?;
+    let top = Place::default();
+    let text = text::decode(&bytes).map_err(|problem| top.refuse(problem))?;
+    unwrap(&text::parse(&text).map_err(|problem| top.refuse(problem))?, &top)
+}
+
+pub fn from_value(value: &Value) -> Fallible<Vec<Request>> {
+    check_size(value.to_string().len())?;
+    unwrap(value, &Place::default())
+}
+
+fn check_size(bytes: usize) -> Fallible<()> {
+    if bytes > MAX_BYTES {
+        return Err(Place::default().refuse("is over 1 MiB; send fewer events at once"));
+    }
+    Ok(())
+}
+
+/// Where in the payload a value is.
+#[derive(Clone, Default)]
+struct Place {
+    path: String,
+    depth: usize,
+}
+
+impl Place {
+    fn member(&self, name: &str) -> Self {
+        Self { path: format!("{}.{name}", self.path), depth: self.depth + 1 }
+    }
+
+    fn refuse(&self, problem: impl std::fmt::Display) -> Failure {
+        Fault::BadPayload.because(match self.path.trim_start_matches('.') {
+            "" => format!("the payload {problem}"),
+            path => format!("{path} in the payload {problem}"),
+        })
+    }
+}
+
+fn unwrap(value: &Value, place: &Place) -> Fallible<Vec<Request>> {
+    if place.depth > MAX_DEPTH {
+        return Err(place.refuse(format!("is wrapped more than {MAX_DEPTH} deep; send the event itself")));
+    }
+    match value {
+        Value::Object(object) => open(object, place),
+        Value::String(text) => {
+            let inner = text::parse(text).map_err(|problem| place.refuse(problem))?;
+            // A wrapper and its quoting are one layer; quoting alone is a layer of its own.
+            let depth = place.depth + usize::from(inner.is_string() || place.path.is_empty());
+            unwrap(&inner, &Place { depth, ..place.clone() })
+        }
+        Value::Array(items) if !items.is_empty() => {
+            let mut requests = Vec::new();
+            for (n, item) in items.iter().enumerate() {
+                let depth = place.depth + usize::from(item.is_array());
+                requests.extend(unwrap(item, &Place { path: format!("{}[{n}]", place.path), depth })?);
+            }
+            Ok(requests)
+        }
+        other => Err(place.refuse(format!("is {other}; expected {}", event::EXPECTED))),
+    }
+}
+
+fn open(object: &Map<String, Value>, place: &Place) -> Fallible<Vec<Request>> {
+    if object.contains_key("detail-type") || object.contains_key("detail") {
+        return Ok(vec![event::read(object, place)?]);
+    }
+    if let Some((name, inner)) = WRAPPERS.iter().find_map(|name| object.get_key_value(*name)) {
+        return unwrap(inner, &place.member(name));
+    }
+    let found = match object.len() {
+        0 => "is an empty object".into(),
+        _ => format!("has only {}", some_of(object.keys().map(|key| quoted(key)))),
+    };
+    Err(place.refuse(format!("{found}; expected {}", event::EXPECTED)))
+}

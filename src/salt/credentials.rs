@@ -1,0 +1,89 @@
+//! The login and the certificates, from their parameters.
+
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use crate::{model::*, ports::Vault};
+
+/// The names of the parameters.
+#[derive(Clone, Debug)]
+pub struct Secrets {
+    pub credentials: String,
+    pub ca: Option<String>,
+}
+
+pub struct Credentials {
+    pub username: String,
+    pub password: SecretString,
+    pub eauth: String,
+    pub identity: Option<Identity>,
+    /// Empty for the public roots.
+    pub trusted: Vec<CertificateDer<'static>>,
+}
+
+pub type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+
+impl Secrets {
+    pub(super) async fn fetch(&self, vault: &impl Vault) -> Fallible<Credentials> {
+        let refuse = |name: &str, problem| Fault::BadParameter.because(format!("the parameter {name} {problem}"));
+        let trusted = async {
+            let Some(name) = &self.ca else { return Ok(Vec::new()) };
+            certificates(vault.secret(name).await?.expose_secret()).ok_or_else(|| {
+                refuse(name, "holds no PEM certificate; store the whole file, BEGIN and END lines too".into())
+            })
+        };
+        let (login, trusted) = tokio::join!(vault.secret(&self.credentials), trusted);
+        let login = parse(login?.expose_secret()).map_err(|problem| refuse(&self.credentials, problem))?;
+        Ok(Credentials { trusted: trusted?, ..login })
+    }
+}
+
+/// The errors never quote the text. serde's own would, so the members are picked out by hand.
+fn parse(text: &str) -> Result<Credentials, String> {
+    const SHAPE: &str = r#"expected {"username": …, "password": …, "eauth": …}"#;
+    let json: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| format!("is not JSON (line {}, column {}); {SHAPE}", error.line(), error.column()))?;
+    let optional = |name| json.get(name).and_then(Value::as_str).filter(|text| !text.is_empty());
+    let required = |name| optional(name).ok_or_else(|| format!("has no text for {name:?}; {SHAPE}"));
+    let identity = match (optional("client_certificate"), optional("client_key")) {
+        (None, None) => None,
+        (Some(chain), Some(key)) => Some((
+            certificates(chain).ok_or("has a client_certificate that is not a PEM certificate")?,
+            PrivateKeyDer::from_pem_slice(key.as_bytes())
+                .map_err(|_| "has a client_key that is not an unencrypted PEM key")?,
+        )),
+        _ => return Err("has only one of client_certificate and client_key; give both".into()),
+    };
+    let (username, password, eauth) = (required("username")?, required("password")?, required("eauth")?);
+    Ok(Credentials {
+        username: username.into(),
+        password: password.into(),
+        eauth: eauth.into(),
+        identity,
+        trusted: vec![],
+    })
+}
+
+fn certificates(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
+    let all = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes());
+    all.collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_refusal_quotes_the_secret() {
+        for (text, hint) in [
+            ("hunter2", "not JSON"),
+            (r#""hunter2""#, "username"),
+            (r#"{"username": "a", "password": ["hunter2"], "eauth": "pam"}"#, "password"),
+            (r#"{"username": "a", "password": "hunter2"}"#, "eauth"),
+            (r#"{"client_key": "hunter2"}"#, "give both"),
+            (r#"{"client_certificate": "hunter2", "client_key": "hunter2"}"#, "not a PEM"),
+        ] {
+            let problem = super::parse(text).err().unwrap();
+            assert!(problem.contains(hint) && !problem.contains("hunter2"), "{problem}");
+        }
+    }
+}

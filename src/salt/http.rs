@@ -1,0 +1,74 @@
+//! One HTTP exchange, bounded in time and size.
+
+use std::time::Duration;
+
+use reqwest::{Client, RequestBuilder, StatusCode, header::ACCEPT, redirect};
+use rustls::ClientConfig;
+use url::Url;
+
+use super::tls;
+use crate::{clock, model::*};
+
+/// A master with many keys is slow.
+const CALL_LIMIT: Duration = Duration::from_secs(60);
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// Below CherryPy's 10 s, so that no write is sent down a connection that it is closing.
+const IDLE_LIMIT: Duration = Duration::from_secs(5);
+/// Room for about 60,000 printed keys.
+const REPLY_LIMIT: usize = 32 << 20;
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub body: Vec<u8>,
+}
+
+pub fn client(url: &Url, tls: ClientConfig) -> Fallible<Client> {
+    // A redirect would carry the password or the token to wherever it points.
+    let builder = Client::builder().redirect(redirect::Policy::none()).tls_backend_preconfigured(tls);
+    // So would a proxy from the environment, without TLS.
+    let builder = if url.scheme() == "http" { builder.no_proxy() } else { builder };
+    builder
+        .user_agent(concat!("saltgate/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_LIMIT)
+        .pool_idle_timeout(IDLE_LIMIT)
+        .build()
+        .map_err(unreachable)
+}
+
+pub async fn send(request: RequestBuilder) -> Fallible<Reply> {
+    let exchange = async {
+        let mut response = request.header(ACCEPT, "application/json").send().await.map_err(unreachable)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+            if body.len() + chunk.len() > REPLY_LIMIT {
+                let message = "salt-api's reply is over the limit of 32 MiB; delete the keys that are not needed";
+                return Err(Fault::SaltFailed.because(message));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Reply { status: response.status(), body })
+    };
+    clock::within(CALL_LIMIT, exchange).await.unwrap_or_else(|limit| Err(no_answer(limit)))
+}
+
+pub fn no_answer(limit: Duration) -> Failure {
+    Fault::SaltUnreachable.because(format!(
+        "salt-api gave no answer in {:.0} s; it hangs when salt-master is down or overloaded, so check that service",
+        limit.as_secs_f32()
+    ))
+}
+
+fn unreachable(error: reqwest::Error) -> Failure {
+    if let Some(tls) = causes(&error).find_map(|cause| cause.downcast_ref()) {
+        return tls::explain(tls);
+    }
+    let cause = causes(&error).last().map(ToString::to_string).unwrap_or_default();
+    Fault::SaltUnreachable.because(if error.is_connect() {
+        format!("cannot connect to salt-api ({cause}); check SaltApiUrls, that salt-api runs, and the network between")
+    } else {
+        format!(
+            "the connection to salt-api broke ({cause}); check salt-api's log, the scheme in SaltApiUrls, \
+             and whether it asks for a client certificate"
+        )
+    })
+}

@@ -1,0 +1,88 @@
+//! The key functions of the wheel client.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::SaltApi;
+use crate::{
+    model::*,
+    ports::{Master, Vault},
+};
+
+/// Salt tries each id as a glob on each key. Beyond this many, printing every key is cheaper.
+const PRINT_BY_NAME: usize = 250;
+
+const STATES: [KeyState; 4] = [KeyState::Accepted, KeyState::Pending, KeyState::Rejected, KeyState::Denied];
+
+fn folder(state: KeyState) -> &'static str {
+    match state {
+        KeyState::Accepted => "minions",
+        KeyState::Pending => "minions_pre",
+        KeyState::Rejected => "minions_rejected",
+        KeyState::Denied => "minions_denied",
+    }
+}
+
+fn wheel(function: &str, matching: Value) -> Value {
+    json!({"client": "wheel", "fun": function, "match": matching})
+}
+
+impl<V: Vault> Master for SaltApi<V> {
+    fn name(&self) -> &str {
+        self.url.as_str().trim_end_matches('/')
+    }
+
+    async fn list(&self) -> Fallible<Keys> {
+        let reply = self.read(&json!({"client": "wheel", "fun": "key.list_all"})).await?;
+        listing(&reply).ok_or_else(|| malformed("key.list_all"))
+    }
+
+    async fn print(&self, ids: &[MinionId]) -> Fallible<Keys> {
+        let matching = if ids.len() > PRINT_BY_NAME { json!("*") } else { json!(ids) };
+        let reply = self.read(&wheel("key.print", matching)).await?;
+        printed(&reply, &ids.iter().map(MinionId::as_str).collect()).ok_or_else(|| malformed("key.print"))
+    }
+
+    /// Not `key.accept_dict`, which stops at a missing id and, on 3008, accepts a rejected key.
+    async fn accept(&self, ids: &[MinionId]) -> Fallible<()> {
+        self.call(&wheel("key.accept", json!(ids))).await.map(drop)
+    }
+
+    async fn delete(&self, entries: &[(KeyState, MinionId)]) -> Fallible<()> {
+        let mut folders = BTreeMap::<_, Vec<_>>::new();
+        for (state, id) in entries {
+            folders.entry(folder(*state)).or_default().push(id);
+        }
+        self.call(&wheel("key.delete_dict", json!(folders))).await.map(drop)
+    }
+}
+
+/// Every state must be there: a listing without the rejected keys would lift every ban.
+fn listing(reply: &Value) -> Option<Keys> {
+    let mut keys = Keys::new();
+    for state in STATES {
+        for name in reply.get(folder(state))?.as_array()? {
+            keys.entry(name.as_str()?.into()).or_default().add(state, None);
+        }
+    }
+    Some(keys)
+}
+
+/// Here Salt leaves out the empty states, and may give a list of denied keys for one id.
+fn printed(reply: &Value, wanted: &BTreeSet<&str>) -> Option<Keys> {
+    let mut keys = Keys::new();
+    for state in STATES {
+        let Some(entries) = reply.as_object()?.get(folder(state)) else { continue };
+        for (name, entry) in entries.as_object()?.iter().filter(|entry| wanted.contains(entry.0.as_str())) {
+            for pem in entry.as_array().map_or(std::slice::from_ref(entry), Vec::as_slice) {
+                keys.entry(name.clone()).or_default().add(state, pem.as_str().map(Fingerprint::of));
+            }
+        }
+    }
+    Some(keys)
+}
+
+fn malformed(function: &str) -> Failure {
+    Fault::SaltFailed.because(format!("{function} returned something other than keys; see the master's log"))
+}

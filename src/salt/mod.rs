@@ -1,0 +1,74 @@
+//! salt-api, as served by rest_cherrypy.
+
+mod credentials;
+mod http;
+mod keys;
+mod session;
+mod tls;
+mod wire;
+
+use std::{rc::Rc, time::Duration};
+
+use backon::{ExponentialBuilder, Retryable};
+pub use credentials::Secrets;
+use serde_json::Value;
+use tokio::sync::Mutex;
+use url::Url;
+
+use self::session::{Answer, Session};
+use crate::{clock, model::*, ports::Vault};
+
+/// How long a read may take, with all of its retries.
+const READ_LIMIT: Duration = Duration::from_secs(180);
+
+pub struct SaltApi<V> {
+    url: Url,
+    secrets: Secrets,
+    vault: V,
+    session: Mutex<Option<Rc<Session>>>,
+}
+
+impl<V: Vault> SaltApi<V> {
+    pub fn new(url: Url, secrets: Secrets, vault: V) -> Self {
+        Self { url, secrets, vault, session: Mutex::default() }
+    }
+
+    async fn session(&self) -> Fallible<Rc<Session>> {
+        let mut slot = self.session.lock().await;
+        if let Some(session) = &*slot {
+            return Ok(session.clone());
+        }
+        // Read for each login, so that a new password or certificate needs no redeployment.
+        let credentials = self.secrets.fetch(&self.vault).await?;
+        Ok(slot.insert(Rc::new(Session::open(&self.url, credentials).await?)).clone())
+    }
+
+    /// Runs a function once.
+    async fn call(&self, call: &Value) -> Fallible<Value> {
+        for is_last in [false, true] {
+            // Neither a refused token nor a refused handshake lets the function run, so sending it
+            // again after a new login is not a retry, even for a write.
+            match self.session().await?.call(call).await {
+                Ok(Answer::Returned(value)) => return Ok(value),
+                Ok(Answer::TokenLost) => {}
+                Err(failure) if failure.fault == Fault::SaltTls && !is_last => {}
+                Err(failure) => return Err(failure),
+            }
+            *self.session.lock().await = None;
+        }
+        Err(Fault::SaltLogin.because(
+            "salt-api refused a token that it had just issued; put each master's own address in SaltApiUrls, \
+             not a load balancer's, and let any proxy pass the X-Auth-Token header",
+        ))
+    }
+
+    /// Runs a function that changes nothing, and so may be tried again.
+    async fn read(&self, call: &Value) -> Fallible<Value> {
+        let backoff =
+            ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(4).with_jitter();
+        let has_time = || clock::time_left().is_none_or(|left| left > Duration::from_secs(4));
+        let tries =
+            (|| self.call(call)).retry(backoff).when(|failure| failure.fault == Fault::SaltUnreachable && has_time());
+        clock::within(READ_LIMIT, tries).await.unwrap_or_else(|limit| Err(http::no_answer(limit)))
+    }
+}

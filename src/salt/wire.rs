@@ -1,0 +1,114 @@
+//! What salt-api's replies mean. Its error pages can echo the request, so none is ever quoted.
+
+use reqwest::StatusCode;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use super::http::Reply;
+use crate::model::*;
+
+pub struct Login {
+    pub token: SecretString,
+    pub user: String,
+    /// The user's ACL.
+    pub perms: Value,
+}
+
+pub enum Answer {
+    Returned(Value),
+    /// The token expired, or salt-api restarted. The function did not run.
+    TokenLost,
+}
+
+pub fn login(reply: &Reply, user: &str, eauth: &str) -> Fallible<Login> {
+    if reply.status == StatusCode::UNAUTHORIZED {
+        return Err(Fault::SaltLogin.because(format!(
+            "salt-api refused the login of {} with eauth {}; check the password in CredentialsParameter, and that \
+             the master's external_auth has that eauth{}",
+            quoted(user),
+            quoted(eauth),
+            if eauth == "pam" {
+                " (PAM cannot check other users' passwords unless the master runs as root)"
+            } else {
+                ""
+            }
+        )));
+    }
+    let mut login = first_return(reply)?;
+    let token =
+        login.get("token").and_then(Value::as_str).filter(|token| !token.is_empty()).ok_or_else(not_salt)?.into();
+    Ok(Login { token, user: user.into(), perms: login.get_mut("perms").map(Value::take).unwrap_or_default() })
+}
+
+pub fn answer(reply: &Reply, call: &Value, login: &Login) -> Fallible<Answer> {
+    let [client, function] = ["client", "fun"].map(|name| call[name].as_str().unwrap_or_default());
+    let says = |words| String::from_utf8_lossy(&reply.body).contains(words);
+    match reply.status {
+        StatusCode::UNAUTHORIZED if says("for user") => return Err(forbidden(client, function, login)),
+        StatusCode::UNAUTHORIZED => return Ok(Answer::TokenLost),
+        StatusCode::BAD_REQUEST => {
+            return Err(Fault::SaltMisconfigured.because(if says("Client disabled") {
+                format!(
+                    "salt-api's {client} client is disabled; add {client} to netapi_enable_clients and restart salt-api"
+                )
+            } else {
+                format!(
+                    "salt-api refused the {client} client (400); it needs rest_cherrypy, since rest_tornado has no \
+                     wheel client, and {client} in netapi_enable_clients"
+                )
+            }));
+        }
+        _ => {}
+    }
+    let mut first = first_return(reply)?;
+    let succeeded = first.pointer("/data/success") == Some(&Value::Bool(true));
+    match first.pointer_mut("/data/return").map(Value::take) {
+        // A TypeError comes back as a success, with a string where the result should be.
+        Some(Value::String(error)) => Err(exception(function, &error, login)),
+        Some(result) if succeeded => Ok(Answer::Returned(result)),
+        _ => {
+            Err(Fault::SaltFailed
+                .because(format!("salt-api answered 200, but {function} failed; see the master's log")))
+        }
+    }
+}
+
+fn forbidden(client: &str, function: &str, login: &Login) -> Failure {
+    let user = quoted(&login.user);
+    let has_acl = login.perms.as_array().is_some_and(|perms| !perms.is_empty());
+    let problem = if has_acl { format!("{user} may not call {function}") } else { format!("{user} has no ACL at all") };
+    Fault::SaltForbidden.because(format!(
+        "{problem}; add {function}$ under '@{client}' for that user in the master's external_auth, \
+         then restart salt-master and salt-api"
+    ))
+}
+
+fn exception(function: &str, error: &str, login: &Login) -> Failure {
+    let last_line = error.trim().lines().last().unwrap_or_default().replace(login.token.expose_secret(), "…");
+    Fault::SaltFailed.because(format!("{function} failed on the master: {}; see the master's log", quoted(&last_line)))
+}
+
+fn first_return(reply: &Reply) -> Fallible<Value> {
+    let status = reply.status;
+    let (fault, fix) = match status.as_u16() {
+        200 => {
+            let mut body: Value = serde_json::from_slice(&reply.body).map_err(|error| match error.is_eof() {
+                true => Fault::SaltUnreachable.because("salt-api's reply was cut short; check its log and any proxy's"),
+                false => not_salt(),
+            })?;
+            return body.pointer_mut("/return/0").map(Value::take).ok_or_else(not_salt);
+        }
+        300..400 => (Fault::SaltMisconfigured, "redirects are never followed, so put the final address in SaltApiUrls"),
+        403 => (Fault::SaltForbidden, "check api_acl on the master, and any proxy or firewall in front of it"),
+        503 => (Fault::SaltUnreachable, "check that salt-master is running"),
+        408 | 429 | 500.. => {
+            (Fault::SaltUnreachable, "it may be overloaded or restarting; see its log and any proxy's")
+        }
+        _ => (Fault::SaltMisconfigured, "check the port and the path in SaltApiUrls"),
+    };
+    Err(fault.because(format!("salt-api answered {status}; {fix}")))
+}
+
+fn not_salt() -> Failure {
+    Fault::SaltFailed.because("the reply is a 200, but not salt-api's JSON; check that SaltApiUrls points at salt-api")
+}

@@ -1,0 +1,77 @@
+//! The settings as text, each with where it came from.
+
+use std::{collections::BTreeMap, env, fmt::Display};
+
+use super::{SPECS, Spec};
+use crate::model::*;
+
+pub struct Given(BTreeMap<&'static str, Value>);
+
+struct Value {
+    text: String,
+    /// The flag or the variable that set it, or "default".
+    source: String,
+}
+
+impl Given {
+    /// A flag beats the variable, which beats the default. Empty means unset.
+    pub fn gather(flag: impl Fn(&Spec) -> Option<String>) -> Self {
+        Self::from_sources(flag, |spec| Some(env::var_os(spec.variable())?.to_string_lossy().into()))
+    }
+
+    pub(super) fn from_sources(
+        flag: impl Fn(&Spec) -> Option<String>,
+        variable: impl Fn(&Spec) -> Option<String>,
+    ) -> Self {
+        let value = |spec: &Spec| {
+            [(flag(spec), format!("--{}", spec.flag())), (variable(spec), spec.variable())]
+                .into_iter()
+                .filter_map(|(text, source)| Some(Value { text: text?.trim().into(), source }))
+                .find(|value| !value.text.is_empty())
+                .unwrap_or_else(|| Value { text: spec.default.into(), source: "default".into() })
+        };
+        Self(SPECS.iter().map(|spec| (spec.name, value(spec))).collect())
+    }
+
+    /// Reads a setting. An error of `parse` finishes the sentence "expected …".
+    pub(super) fn one<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Fallible<T> {
+        let text = &self.0[name].text;
+        parse(text).map_err(|expected| self.refuse(name, text, expected))
+    }
+
+    pub(super) fn optional<T, E: Display>(
+        &self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Fallible<Option<T>> {
+        self.one(name, |text| (!text.is_empty()).then(|| parse(text)).transpose())
+    }
+
+    pub(super) fn list<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Fallible<Vec<T>> {
+        let text = &self.0[name].text;
+        let mut items = Vec::new();
+        for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+            if !items.contains(&item) {
+                items.push(item);
+            }
+        }
+        // Such as "$A,$B" with neither set, which must not pass for "no limit".
+        if items.is_empty() && !text.is_empty() {
+            return Err(self.refuse(name, text, "at least one item between the commas"));
+        }
+        items.into_iter().map(|item| parse(item).map_err(|expected| self.refuse(name, item, expected))).collect()
+    }
+
+    pub(super) fn refuse(&self, name: &str, value: &str, expected: impl Display) -> Failure {
+        // A URL may hold a password.
+        let value = match value.rsplit_once('@') {
+            Some((_, host)) if name == "SaltApiUrls" => format!("…@{host}"),
+            _ => value.into(),
+        };
+        Fault::BadSettings.because(format!(
+            "{name} ({}) has {}; expected {expected}",
+            self.0[name].source,
+            quoted(&value)
+        ))
+    }
+}

@@ -1,0 +1,72 @@
+//! Raw settings become usable ones here, or stop the start.
+
+mod given;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod values;
+
+pub use given::Given;
+use globset::GlobSet;
+pub use spec::{SPECS, Spec};
+use url::Url;
+
+use crate::{model::*, salt::Secrets};
+
+#[derive(Debug)]
+pub struct Settings {
+    pub masters: Vec<Url>,
+    pub secrets: Secrets,
+    pub rules: Rules,
+}
+
+impl Settings {
+    pub fn new(given: &Given) -> Fallible<Self> {
+        let secrets = Secrets {
+            credentials: given.one("CredentialsParameter", values::parameter_name)?,
+            ca: given.optional("CaParameter", values::parameter_name)?,
+        };
+        Ok(Self { masters: masters(given)?, secrets, rules: rules(given)? })
+    }
+
+    /// Settings by name, with a master that is never called.
+    #[cfg(test)]
+    pub fn from_pairs(pairs: &[(&str, &str)]) -> Fallible<Self> {
+        assert!(pairs.iter().all(|pair| SPECS.iter().any(|spec| spec.name == pair.0)), "unknown setting in {pairs:?}");
+        let flag = |spec: &Spec| pairs.iter().rfind(|pair| pair.0 == spec.name).map(|pair| pair.1.into());
+        Self::new(&Given::from_sources(flag, |spec| {
+            (spec.name == "SaltApiUrls").then(|| "https://salt.invalid".into())
+        }))
+    }
+}
+
+fn masters(given: &Given) -> Fallible<Vec<Url>> {
+    let allow_plain = given.one("AllowPlainHttp", values::switch)?;
+    let urls = given.list("SaltApiUrls", |text| values::master_url(text, allow_plain))?;
+    if urls.is_empty() {
+        return Err(Fault::BadSettings.because(
+            "SaltApiUrls is not set; give salt-api's address, such as https://salt.example.com:8000, \
+             in --salt-api-urls or SALTGATE_SALT_API_URLS",
+        ));
+    }
+    Ok(urls)
+}
+
+fn rules(given: &Given) -> Fallible<Rules> {
+    let protected = GlobSet::new(given.list("ProtectedMinions", values::glob)?);
+    Ok(Rules {
+        templates: Templates(given.list("MinionIdTemplates", str::parse)?),
+        protected: protected
+            .map_err(|error| given.refuse("ProtectedMinions", "…", format!("fewer globs ({error})")))?,
+        policy: Policy {
+            tags: given.list("RequiredTags", values::required_tag)?,
+            vpcs: given.list("AllowedVpcs", |text| values::resource_id(text, "vpc-"))?,
+            images: given.list("AllowedImages", |text| values::resource_id(text, "ami-"))?,
+            profiles: given.list("AllowedProfiles", values::profile)?,
+        },
+        admission: given.one("Admission", values::choice)?,
+        window: given.one("AdmissionWindow", values::duration)?,
+        key_wait: given.one("KeyWait", values::duration)?,
+        dry_run: given.one("DryRun", values::switch)?,
+    })
+}

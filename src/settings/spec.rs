@@ -1,0 +1,57 @@
+//! Every setting, once. The flags, the variables and `--help` all come from this table.
+
+pub struct Spec {
+    /// The stack parameter's name.
+    pub name: &'static str,
+    /// What `--help` calls the value.
+    pub value: &'static str,
+    pub default: &'static str,
+    pub help: &'static str,
+}
+
+const fn spec(name: &'static str, value: &'static str, default: &'static str, help: &'static str) -> Spec {
+    Spec { name, value, default, help }
+}
+
+const SWITCH: &str = "BOOL";
+
+#[rustfmt::skip]
+pub const SPECS: &[Spec] = &[
+    spec("SaltApiUrls", "URLS", "", "salt-api's address (required)"),
+    spec("AllowPlainHttp", SWITCH, "false", "Allow http:// to other hosts than loopback"),
+    spec("CredentialsParameter", "NAME", "/saltgate/credentials", "The SSM parameter with salt-api's login"),
+    spec("CaParameter", "NAME", "", "The SSM parameter with a private CA or a certificate to pin; else public roots"),
+    spec("MinionIdTemplates", "TEMPLATES", "{instance_id}", "The shapes that minion ids have"),
+    spec("Admission", "MODE", "inventory", "The evidence that a key needs"),
+    spec("AdmissionWindow", "DURATION", "30m", "How long after its start an instance may join without a proof"),
+    spec("KeyWait", "DURATION", "5m", "How long after its start an instance's key is waited for; 0s looks once"),
+    spec("RequiredTags", "TAGS", "", "Key=Value or Key; an instance needs all of them to join"),
+    spec("AllowedVpcs", "IDS", "", "Only instances in these VPCs may join"),
+    spec("AllowedImages", "IDS", "", "Only instances of these images may join"),
+    spec("AllowedProfiles", "PROFILES", "", "Only instances with these instance profiles (ARNs or names) may join"),
+    spec("ProtectedMinions", "GLOBS", "", "Minion ids that are never changed"),
+    spec("DryRun", SWITCH, "false", "Decide and report, but write nothing"),
+];
+
+impl Spec {
+    pub fn is_switch(&self) -> bool {
+        self.value == SWITCH
+    }
+
+    /// `KeyWait` gives `key-wait`.
+    pub fn flag(&self) -> String {
+        let mut flag = String::new();
+        for letter in self.name.chars() {
+            if letter.is_ascii_uppercase() && !flag.is_empty() {
+                flag.push('-');
+            }
+            flag.push(letter.to_ascii_lowercase());
+        }
+        flag
+    }
+
+    /// `KeyWait` gives `SALTGATE_KEY_WAIT`.
+    pub fn variable(&self) -> String {
+        format!("SALTGATE_{}", self.flag().replace('-', "_").to_ascii_uppercase())
+    }
+}

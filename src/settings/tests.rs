@@ -1,0 +1,63 @@
+use super::*;
+
+fn refusal(pairs: &[(&str, &str)]) -> String {
+    let failure = Settings::from_pairs(pairs).unwrap_err();
+    assert_eq!(failure.fault, Fault::BadSettings);
+    failure.message
+}
+
+#[test]
+fn a_flag_beats_the_variable_which_beats_the_default_and_empty_is_unset() {
+    let key_wait = |flag: &str, variable: &str| {
+        let given = Given::from_sources(|_| Some(flag.into()), |_| Some(variable.into()));
+        given.one("KeyWait", values::duration).unwrap().as_secs()
+    };
+    assert_eq!([key_wait("90s", "2h"), key_wait("", "2h"), key_wait(" ", "")], [90, 7200, 300]);
+}
+
+#[test]
+fn plain_http_is_refused_except_to_loopback_or_by_choice() {
+    for url in ["http://salt.example.com", "http://127.0.0.1.example.com", "http://localhost.example.com"] {
+        assert!(refusal(&[("SaltApiUrls", url)]).contains("AllowPlainHttp"));
+        assert!(Settings::from_pairs(&[("SaltApiUrls", url), ("AllowPlainHttp", "True")]).is_ok());
+    }
+    for url in ["http://127.0.0.1:8000", "http://localhost", "http://[::1]:8000"] {
+        assert!(Settings::from_pairs(&[("SaltApiUrls", url)]).is_ok(), "{url}");
+    }
+}
+
+#[test]
+fn a_password_in_the_address_is_refused_and_not_repeated() {
+    let message = refusal(&[("SaltApiUrls", "https://admin:hunter2@salt.example.com")]);
+    assert!(message.contains("CredentialsParameter") && !message.contains("hunter2"), "{message}");
+}
+
+#[test]
+fn a_bad_value_is_named_with_its_source_and_what_would_be_right() {
+    assert_eq!(
+        refusal(&[("KeyWait", "300")]),
+        "KeyWait (--key-wait) has \"300\"; expected a duration in seconds, minutes or hours, such as 90s, 5m or 2h"
+    );
+    for (name, value, hint) in [
+        ("SaltApiUrls", "salt:8000", "https://"),
+        ("AdmissionWindow", "-5m", "90s"),
+        ("DryRun", "yes", "true or false"),
+        ("Admission", "auto", "inventory"),
+        ("AllowedVpcs", "subnet-1234", "vpc-"),
+        ("AllowedImages", " , ", "at least one"),
+        ("AllowedProfiles", "arn:aws:iam::111122223333:role/web", "not of its role"),
+        ("RequiredTags", "=prod", "Key=Value"),
+        ("ProtectedMinions", "db1 db2", "commas"),
+        ("ProtectedMinions", "db[", "glob"),
+        ("MinionIdTemplates", "{id}", "{instance_id}"),
+    ] {
+        let message = refusal(&[(name, value)]);
+        assert!(message.starts_with(name) && message.contains(hint), "{message}");
+    }
+}
+
+#[test]
+fn lists_allow_spaces_and_a_last_comma() {
+    let rules = Settings::from_pairs(&[("RequiredTags", " Env = prod , Cost Centre,")]).unwrap().rules;
+    assert_eq!(rules.policy.tags, [("Env".into(), Some("prod".into())), ("Cost Centre".into(), None)]);
+}

@@ -1,0 +1,83 @@
+//! Readers for single values. Each error finishes the sentence "expected …".
+
+use std::str::FromStr;
+
+use globset::{Glob, GlobBuilder};
+use jiff::SignedDuration;
+use strum::VariantNames;
+use url::{Host, Url};
+
+use crate::model::is_id_char;
+
+type Read<T> = Result<T, &'static str>;
+
+pub fn switch(text: &str) -> Read<bool> {
+    text.to_ascii_lowercase().parse().map_err(|_| "true or false")
+}
+
+pub fn choice<T: FromStr + VariantNames>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|_| format!("one of: {}", T::VARIANTS.join(", ")))
+}
+
+pub fn duration(text: &str) -> Read<SignedDuration> {
+    let sane = SignedDuration::ZERO..=SignedDuration::from_hours(24 * 365 * 20);
+    let duration = text.parse().ok().filter(|duration| sane.contains(duration));
+    duration.ok_or("a duration in seconds, minutes or hours, such as 90s, 5m or 2h")
+}
+
+/// The address ends in a slash, so that `login` can be joined to a path prefix.
+pub fn master_url(text: &str, allow_plain: bool) -> Read<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.ok_or("an address such as https://salt.example.com:8000")?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("an address without a login, which belongs in CredentialsParameter");
+    }
+    if url.query().is_some() || url.fragment().is_some() {
+        return Err("an address without ? or #");
+    }
+    if url.scheme() == "http" && !allow_plain && !is_loopback(&url) {
+        return Err("https://, since http:// shows the password to the network; AllowPlainHttp=true overrides this");
+    }
+    url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+    Ok(url)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+pub fn parameter_name(text: &str) -> Read<String> {
+    let is_name = text.chars().all(|c| is_id_char(c) || matches!(c, '/' | ':'));
+    is_name.then(|| text.into()).ok_or("the name of an SSM parameter, such as /saltgate/credentials")
+}
+
+pub fn required_tag(text: &str) -> Read<(String, Option<String>)> {
+    let (key, value) = text.split_once('=').map_or((text, None), |(key, value)| (key.trim(), Some(value.trim())));
+    (!key.is_empty()).then(|| (key.into(), value.map(Into::into))).ok_or("Key=Value or Key")
+}
+
+/// An id such as `vpc-0abc1234`.
+pub fn resource_id(text: &str, prefix: &str) -> Result<String, String> {
+    let is_hex = |hex: &str| !hex.is_empty() && hex.bytes().all(|b| b.is_ascii_hexdigit());
+    let id = Some(text.to_ascii_lowercase()).filter(|id| id.strip_prefix(prefix).is_some_and(is_hex));
+    id.ok_or_else(|| format!("an id such as {prefix}0abc1234"))
+}
+
+pub fn profile(text: &str) -> Read<String> {
+    let is_name = text.chars().all(|c| is_id_char(c) || "+=@".contains(c));
+    let is_arn = text.starts_with("arn:") && text.contains(":instance-profile/");
+    (is_name || is_arn).then(|| text.into()).ok_or("the name or ARN of an instance profile, not of its role")
+}
+
+pub fn glob(text: &str) -> Result<Glob, String> {
+    // No id that saltgate changes has a space or a quote, so such a glob would protect nothing.
+    if text.contains(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | ';')) {
+        return Err("globs separated by commas, without quotes, such as salt-*,db?".into());
+    }
+    GlobBuilder::new(text).build().map_err(|error| format!("a glob such as salt-* ({})", error.kind()))
+}
