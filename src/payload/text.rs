@@ -28,7 +28,12 @@ pub fn parse(text: &str) -> Result<Value, String> {
 }
 
 fn likely_cause(text: &str, error: &serde_json::Error) -> &'static str {
-    if text.contains(['“', '”']) {
+    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default().trim_start();
+    if line.starts_with("```") {
+        "; remove the Markdown fence around it"
+    } else if line.starts_with(['/', '#']) {
+        "; remove the comment, since JSON has none"
+    } else if text.contains(['“', '”']) {
         "; replace the curly quotes with straight ones"
     } else if text.contains('\u{a0}') {
         "; replace the no-break spaces with plain ones"
