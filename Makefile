@@ -51,6 +51,10 @@ tools:
 	@$(call need,cc,install a C compiler such as build-essential)
 	@$(call need,curl,install your system's curl package)
 	@$(call need,$(PYTHON),install Python 3.11 or later)
+	@# Cargo goes by file times, so it would take another checkout's newer build for this one's.
+	@mkdir -p "$(CARGO_TARGET_DIR)"
+	@test "$$(cat "$(CARGO_TARGET_DIR)/checkout" 2>/dev/null)" = "$(CURDIR)" || \
+		{ touch src/main.rs; echo "$(CURDIR)" >"$(CARGO_TARGET_DIR)/checkout"; }
 
 $(UV)/.installed: requirements/uv.txt
 	@$(call need,$(PYTHON),install Python 3.11 or later)
