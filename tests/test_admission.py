@@ -99,5 +99,5 @@ def test_a_dry_run_reports_changes_and_makes_none(aws, keys, gate, salt):
     keys.plant(old.id, "accepted")
     run = gate.send(new.id, "running", DryRun="true")
     assert run.verdicts == {new.id: "accept/inventory", old.id: "revoke/terminated"}
-    assert run.report["DryRun"] is True
+    assert run.report["dry_run"] is True
     assert salt.writes == []
