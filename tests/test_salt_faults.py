@@ -17,7 +17,7 @@ def test_a_refused_login_points_at_the_credentials(aws, master, gate, salt, web,
     aws.put_parameter(CREDENTIALS_PARAMETER, json.dumps(master.credentials() | wrong))
     error = gate.send_failing(web.id, "running").error
     assert error["type"] == "SaltLogin"
-    assert CREDENTIALS_PARAMETER in error["message"]
+    assert "CredentialsParameter" in error["message"]
     assert "hunter2" not in gate.output
     assert {call.name for call in salt.calls} == {"login"}
 
