@@ -1,0 +1,86 @@
+//! Instances, keys and rules for tests.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{model::*, settings::Settings};
+
+pub const ID: &str = "i-0abc123def4567890";
+pub const OTHER: &str = "i-0fed987cba6543210";
+/// When every test starts.
+pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+pub fn home() -> Scope {
+    Scope { account: "111122223333".parse().unwrap(), region: "us-east-1".parse().unwrap() }
+}
+
+/// The `n`th instance id of a fleet.
+pub fn nth_id(n: usize) -> String {
+    format!("i-0{n:016x}")
+}
+
+/// The key pair that `holder` made. A real minion's holder is its instance id.
+pub fn key_of(holder: &str) -> Fingerprint {
+    Fingerprint::of(holder)
+}
+
+/// Rules from stack parameters, with the defaults for the rest.
+pub fn rules(settings: &[(&str, &str)]) -> Rules {
+    Settings::from_pairs(settings).unwrap().rules
+}
+
+/// An instance that is running, and started at `NOW`.
+pub fn instance(id: &str) -> Instance {
+    Instance {
+        id: id.parse().unwrap(),
+        scope: home(),
+        state: State::Running,
+        started: NOW,
+        zone: Some("us-east-1a".into()),
+        vpc: Some("vpc-0a1b2c3d".into()),
+        image: Some("ami-0a1b2c3d".into()),
+        profile: Some("arn:aws:iam::111122223333:instance-profile/minion".into()),
+        private_ip: Some("10.0.0.5".into()),
+        private_dns: Some("ip-10-0-0-5.ec2.internal".into()),
+        tags: Default::default(),
+    }
+}
+
+impl Instance {
+    pub fn tagged(mut self, key: &str, value: &str) -> Self {
+        self.tags.insert(key.into(), value.into());
+        self
+    }
+
+    /// With a fingerprint tag that names `key`.
+    pub fn proving(self, key: Fingerprint) -> Self {
+        self.tagged(FINGERPRINT_TAG, &key.to_string())
+    }
+
+    pub fn in_state(self, state: State) -> Self {
+        Self { state, ..self }
+    }
+
+    /// Started this long before `NOW`, such as "2h".
+    pub fn aged(self, age: &str) -> Self {
+        Self { started: NOW - age.parse::<SignedDuration>().unwrap(), ..self }
+    }
+}
+
+/// The one decision on a key, or on an instance that has none.
+#[track_caller]
+pub fn decision_on<'a>(name: &str, decisions: impl IntoIterator<Item = &'a Decision>) -> &'a Decision {
+    let all = Vec::from_iter(decisions);
+    let is_on_it = |one: &&&Decision| match &one.minion_id {
+        Some(id) => id == name,
+        None => one.instance_id.as_ref().is_some_and(|id| id.as_str() == name),
+    };
+    match Vec::from_iter(all.iter().filter(is_on_it))[..] {
+        [decision] => decision,
+        _ => panic!("expected one decision on {name} among {all:#?}"),
+    }
+}
+
+/// Such as "hold too_old".
+pub fn in_words(decision: &Decision) -> String {
+    format!("{} {}", decision.verdict.action(), decision.verdict.reason())
+}

@@ -1,0 +1,181 @@
+//! The master's API: slow enough that passes interleave, and as unreliable as a test asks.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use fastrand::Rng;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    fixtures::key_of,
+    journal::{Call, Journal, Op, SaltCall},
+    store::Store,
+};
+use crate::{model::*, ports::Master};
+
+/// What can go wrong with one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// The call fails, and does nothing.
+    Unreachable,
+    /// The call does its work, and then fails.
+    ReplyLost,
+    /// The write succeeds, and does nothing.
+    Ignored,
+    /// Just before the call, an impostor's key takes the place of the first one named.
+    Swapped,
+    /// Just before the call, an operator rejects the first key named.
+    Rejected,
+    /// Reads that come on the heels of the write miss its names.
+    Hidden,
+}
+
+impl Mishap {
+    fn possible_in(op: Op) -> &'static [Self] {
+        use Mishap::*;
+        match op {
+            Op::List | Op::Print => &[Unreachable],
+            Op::Accept => &[Unreachable, ReplyLost, Ignored, Swapped, Rejected, Hidden],
+            Op::Delete => &[Unreachable, ReplyLost, Ignored],
+        }
+    }
+}
+
+pub struct Conditions {
+    /// The range of a call's time, in milliseconds.
+    pub latency: (u64, u64),
+    /// The share of writes that meet a random mishap. Reads meet a tenth as many.
+    pub bad_luck: f64,
+    pub down: bool,
+    pub rng: Rng,
+}
+
+struct Inner {
+    store: Arc<Store>,
+    conditions: Conditions,
+    script: VecDeque<(Op, Mishap)>,
+    hidden: (Vec<String>, Instant),
+}
+
+#[derive(Clone)]
+pub struct SimMaster {
+    inner: Arc<Mutex<Inner>>,
+    journal: Journal,
+}
+
+impl SimMaster {
+    pub fn new(journal: Journal) -> Self {
+        let conditions = Conditions { latency: (100, 100), bad_luck: 0.0, down: false, rng: Rng::with_seed(0) };
+        let hidden = (Vec::new(), Instant::now());
+        let inner = Inner { store: Arc::default(), conditions, script: VecDeque::new(), hidden };
+        Self { inner: Arc::new(Mutex::new(inner)), journal }
+    }
+
+    pub fn store(&self) -> Arc<Store> {
+        self.lock().store.clone()
+    }
+
+    /// Changes the keys behind saltgate's back, as minions and operators do.
+    pub fn edit(&self, change: impl FnOnce(&mut Store)) {
+        change(Arc::make_mut(&mut self.lock().store));
+    }
+
+    pub fn set(&self, change: impl FnOnce(&mut Conditions)) {
+        change(&mut self.lock().conditions);
+    }
+
+    /// Has the next `op` meet `mishap`, once those scripted earlier have happened.
+    pub fn on_next(&self, op: Op, mishap: Mishap) {
+        self.lock().script.push_back((op, mishap));
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap()
+    }
+
+    /// A call takes effect halfway through its time.
+    async fn call(&self, op: Op, names: Vec<String>, write: impl FnOnce(&mut Store)) -> Fallible<Keys> {
+        let took = self.lock().latency();
+        sleep(took / 2).await;
+        let (call, keys) = self.lock().serve(op, names, took, write);
+        let reply = call.succeeded.then_some(keys);
+        self.journal.record(Call::Salt(call));
+        sleep(took / 2).await;
+        reply.ok_or_else(|| Fault::SaltUnreachable.because("the master did not answer"))
+    }
+}
+
+impl Inner {
+    fn latency(&mut self) -> Duration {
+        let (least, most) = self.conditions.latency;
+        Duration::from_millis(self.conditions.rng.u64(least..=most))
+    }
+
+    fn mishap(&mut self, op: Op) -> Option<Mishap> {
+        let Conditions { bad_luck, down, rng, .. } = &mut self.conditions;
+        if *down {
+            return Some(Mishap::Unreachable);
+        }
+        if let Some((_, mishap)) = self.script.pop_front_if(|next| next.0 == op) {
+            return Some(mishap);
+        }
+        let odds = if matches!(op, Op::List | Op::Print) { *bad_luck / 10.0 } else { *bad_luck };
+        if rng.f64() < odds { rng.choice(Mishap::possible_in(op)).copied() } else { None }
+    }
+
+    fn serve(
+        &mut self,
+        op: Op,
+        names: Vec<String>,
+        took: Duration,
+        write: impl FnOnce(&mut Store),
+    ) -> (SaltCall, Keys) {
+        let mishap = self.mishap(op);
+        match (mishap, names.first()) {
+            (Some(Mishap::Swapped), Some(name)) => Arc::make_mut(&mut self.store).swap(name, key_of("impostor")),
+            (Some(Mishap::Rejected), Some(name)) => Arc::make_mut(&mut self.store).reject(name),
+            (Some(Mishap::Hidden), _) => self.hidden = (names.clone(), Instant::now() + took * 3 / 2),
+            _ => {}
+        }
+        let succeeded = !matches!(mishap, Some(Mishap::Unreachable | Mishap::ReplyLost));
+        let mut call = SaltCall { op, names, before: self.store.clone(), after: self.store.clone(), succeeded, took };
+        if call.is_write() && !matches!(mishap, Some(Mishap::Unreachable | Mishap::Ignored)) {
+            write(Arc::make_mut(&mut self.store));
+            call.after = self.store.clone();
+        }
+        let is_hidden = |name: &str| Instant::now() < self.hidden.1 && self.hidden.0.iter().any(|one| one == name);
+        let keys = self.store.read(|name| call.is_about(name) && !is_hidden(name), op == Op::Print);
+        (call, keys)
+    }
+}
+
+fn names<'a>(ids: impl IntoIterator<Item = &'a MinionId>) -> Vec<String> {
+    ids.into_iter().map(MinionId::to_string).collect()
+}
+
+impl Master for SimMaster {
+    fn name(&self) -> &str {
+        "https://salt.example.com:8000"
+    }
+
+    async fn list(&self) -> Fallible<Keys> {
+        self.call(Op::List, Vec::new(), |_| ()).await
+    }
+
+    async fn print(&self, ids: &[MinionId]) -> Fallible<Keys> {
+        self.call(Op::Print, names(ids), |_| ()).await
+    }
+
+    async fn accept(&self, ids: &[MinionId]) -> Fallible<()> {
+        let write = |store: &mut Store| ids.iter().for_each(|id| store.accept(id.as_str()));
+        self.call(Op::Accept, names(ids), write).await.map(drop)
+    }
+
+    async fn delete(&self, entries: &[(KeyState, MinionId)]) -> Fallible<()> {
+        let write = |store: &mut Store| entries.iter().for_each(|(state, id)| store.delete(*state, id.as_str()));
+        self.call(Op::Delete, names(entries.iter().map(|entry| &entry.1)), write).await.map(drop)
+    }
+}

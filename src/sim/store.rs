@@ -1,0 +1,82 @@
+//! A master's keys, changed as Salt 3008 changes them. Of the supported versions it is the harshest.
+
+use std::collections::BTreeMap;
+
+use globset::Glob;
+
+use crate::model::{Fingerprint, KeyState, Keys};
+
+#[derive(Clone, Debug, Default)]
+pub struct Store {
+    /// The pending, accepted or rejected key under each name.
+    pub held: BTreeMap<String, (KeyState, Fingerprint)>,
+    pub denied: BTreeMap<String, Fingerprint>,
+}
+
+impl Store {
+    /// A minion asks to join. A second key for a name is denied, and the first denied key stays.
+    pub fn submit(&mut self, name: &str, key: Fingerprint) {
+        let (state, held) = *self.held.entry(name.into()).or_insert((KeyState::Pending, key));
+        if held != key && state != KeyState::Rejected {
+            self.denied.entry(name.into()).or_insert(key);
+        }
+    }
+
+    /// `key.accept`: globs, split on commas, that move only pending keys.
+    pub fn accept(&mut self, patterns: &str) {
+        for pattern in patterns.split(',') {
+            let glob = pattern.contains(['*', '?', '[']).then(|| Glob::new(pattern).unwrap().compile_matcher());
+            for (name, (state, _)) in &mut self.held {
+                if *state == KeyState::Pending && glob.as_ref().map_or(name == pattern, |glob| glob.is_match(name)) {
+                    *state = KeyState::Accepted;
+                }
+            }
+        }
+    }
+
+    /// `key.delete_dict`: literal, but blind to the state unless that is denied.
+    pub fn delete(&mut self, state: KeyState, name: &str) {
+        if state == KeyState::Denied {
+            self.denied.remove(name);
+        } else {
+            self.held.remove(name);
+        }
+    }
+
+    /// `salt-key -r --include-accepted`.
+    pub fn reject(&mut self, name: &str) {
+        if let Some((state, _)) = self.held.get_mut(name) {
+            *state = KeyState::Rejected;
+        }
+    }
+
+    /// Puts another key in the place of a pending one.
+    pub fn swap(&mut self, name: &str, key: Fingerprint) {
+        if let Some((KeyState::Pending, held)) = self.held.get_mut(name) {
+            *held = key;
+        }
+    }
+
+    pub fn state(&self, name: &str) -> Option<KeyState> {
+        self.held.get(name).map(|held| held.0)
+    }
+
+    pub fn key(&self, name: &str) -> Option<Fingerprint> {
+        self.held.get(name).map(|held| held.1)
+    }
+
+    pub fn accepted(&self) -> Vec<&str> {
+        self.held.iter().filter(|(_, held)| held.0 == KeyState::Accepted).map(|(name, _)| name.as_str()).collect()
+    }
+
+    /// The wanted names as a read gives them: a print has fingerprints, and a listing has none.
+    pub fn read(&self, is_wanted: impl Fn(&str) -> bool, printed: bool) -> Keys {
+        let held = self.held.iter().map(|(name, (state, key))| (name, *state, *key));
+        let denied = self.denied.iter().map(|(name, key)| (name, KeyState::Denied, *key));
+        let mut keys = Keys::new();
+        for (name, state, key) in held.chain(denied).filter(|entry| is_wanted(entry.0)) {
+            keys.entry(name.clone()).or_default().add(state, printed.then_some(key));
+        }
+        keys
+    }
+}

@@ -1,0 +1,58 @@
+//! The invariants, over seeded storms. `STORMS=2000 cargo test properties` searches further.
+
+use std::{panic::catch_unwind, sync::LazyLock};
+
+use crate::sim::{
+    invariants::{self, Audit},
+    storm::{self, History, Weather},
+};
+
+static HOSTILE: LazyLock<Vec<History>> = LazyLock::new(|| storms(Weather::Hostile));
+
+fn storms(weather: Weather) -> Vec<History> {
+    let count = std::env::var("STORMS").map_or(40, |count| count.parse().expect("STORMS should be a number"));
+    let run = |seed| catch_unwind(|| storm::run(seed, weather)).unwrap_or_else(|_| panic!("seed {seed} panicked"));
+    (0..count).map(run).collect()
+}
+
+#[track_caller]
+fn holds(invariant: fn(&History) -> Audit, histories: &[History]) {
+    let audit = |(seed, history)| invariant(history).unwrap_or_else(|breach| panic!("seed {seed}: {breach}"));
+    let examined: usize = histories.iter().enumerate().map(audit).sum();
+    assert!(examined >= histories.len(), "the storms gave the audit only {examined} acts to examine");
+}
+
+#[test]
+fn accept_only_on_evidence() {
+    holds(invariants::accepts_only_on_evidence, &HOSTILE);
+}
+
+#[test]
+fn revoke_only_on_evidence() {
+    holds(invariants::revokes_only_on_evidence, &HOSTILE);
+}
+
+#[test]
+fn only_our_keys() {
+    holds(invariants::changes_only_our_keys, &HOSTILE);
+}
+
+#[test]
+fn exact_names() {
+    holds(invariants::writes_exact_names, &HOSTILE);
+}
+
+#[test]
+fn said_means_done() {
+    holds(invariants::says_only_what_is_done, &HOSTILE);
+}
+
+#[test]
+fn settled_means_quiet() {
+    holds(invariants::is_quiet_once_settled, &HOSTILE);
+}
+
+#[test]
+fn interleaved_passes_converge_though_events_are_lost_late_and_repeated() {
+    holds(invariants::converges_without_flapping, &storms(Weather::Unsettled));
+}
