@@ -59,3 +59,12 @@ def test_a_delete_spares_keys_whose_names_resemble_the_dead_one(aws, keys, gate,
     gate.send(dead.id, "terminated", **ANY_PREFIX)
     assert states(keys) == dict.fromkeys(lookalikes, "accepted")
     assert salt.writes == [SaltCall("key.delete_dict", {"minions": [dead.id]})]
+
+
+def test_an_accepted_protected_key_is_the_instances_one_key(aws, keys, gate, salt):
+    web = aws.launch()
+    for name, state in [("db-a", "accepted"), ("db-b", "pending"), ("web", "pending")]:
+        keys.plant(f"{name}-{web.id}", state)
+    run = gate.send(web.id, "running", MinionIdTemplates="*-{instance_id}", ProtectedMinions="db-*")
+    assert run.verdicts[f"web-{web.id}"] == "hold/conflict"
+    assert salt.writes == []

@@ -13,13 +13,15 @@ pub struct Fingerprint([u8; 32]);
 impl Fingerprint {
     /// Hashes the key's base64 lines, each ending in LF, whatever line ends it came with.
     pub fn of(pem: &str) -> Self {
-        let mut hash = Sha256::new();
-        for line in pem.lines().map(str::trim) {
-            if !line.is_empty() && !line.starts_with("-----") {
-                hash.update(line);
-                hash.update("\n");
-            }
-        }
+        let lines: Vec<_> = pem.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        // Only these two lines may go unhashed. Salt's parser finds a whole key on one line that
+        // starts with dashes, so skipping such lines would let any key borrow another's fingerprint.
+        let body = match &lines[..] {
+            ["-----BEGIN PUBLIC KEY-----", body @ .., "-----END PUBLIC KEY-----"]
+            | ["-----BEGIN RSA PUBLIC KEY-----", body @ .., "-----END RSA PUBLIC KEY-----"] => body,
+            malformed => malformed,
+        };
+        let hash = body.iter().fold(Sha256::new(), |hash, line| hash.chain_update(line).chain_update("\n"));
         Self(hash.finalize().into())
     }
 }
@@ -62,5 +64,17 @@ mod tests {
         assert_eq!(Fingerprint::of(&format!("{PEM}\n\n").replace('\n', "\r\n")), expected);
         assert_eq!(expected.to_string().to_uppercase().parse(), Ok(expected));
         assert!(SUM[2..].parse::<Fingerprint>().is_err());
+    }
+
+    #[test]
+    fn a_key_hidden_among_the_dashes_changes_the_fingerprint() {
+        let hidden = "-----BEGIN PUBLIC KEY-----CCCC-----END PUBLIC KEY-----";
+        for pem in [
+            format!("{hidden}\nAAAA\nBBBB\n"),
+            format!("{hidden}\n{PEM}"),
+            PEM.replace("AAAA", &format!("{hidden}\nAAAA")),
+        ] {
+            assert_ne!(Fingerprint::of(&pem), Fingerprint::of(PEM));
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! The pass that every entry point runs: observe, plan, act, read back, report.
 
+mod accept;
 mod apply;
+mod delete;
 mod ledger;
 mod observe;
 mod pace;
@@ -46,6 +48,8 @@ struct Look {
     decisions: Vec<Decision>,
     failures: Vec<Failure>,
     awaited: BTreeMap<InstanceId, Timestamp>,
+    /// The accepts that were sent, but could not be read back.
+    unconfirmed: Vec<accept::Granted>,
     /// A key changed under the look, so another might decide differently.
     stale: bool,
 }
@@ -93,13 +97,9 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             sight.keys.extend(self.master.print(&Vec::from_iter(plan.unread)).await?);
             plan = self.plan(&sight);
         }
-        let mut look = Look { failures: sight.failures, stale: !plan.unread.is_empty(), ..Look::default() };
-        if !self.rules.dry_run {
-            self.apply(&mut plan.steps, &mut look).await;
-        }
-        look.decisions = plan.steps.into_iter().map(|step| self.signed(step.decision)).collect();
-        look.decisions.iter().filter(|one| one.verdict.is_change() && !self.rules.dry_run).for_each(self.on_change);
-        look.awaited = plan.awaited;
+        let stale = !plan.unread.is_empty();
+        let mut look = Look { failures: sight.failures, awaited: plan.awaited, stale, ..Look::default() };
+        self.apply(plan.steps, &mut look).await;
         Ok(look)
     }
 

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     Look, Pass,
+    accept::Granted,
     ledger::Ledger,
     observe::{Sight, Strangers},
     pace::{self, Pace, Timer},
@@ -40,6 +41,9 @@ struct Waiter<'a, M, C> {
     strangers: Strangers,
     /// The instances whose key has not come, each with the end of its wait.
     awaited: BTreeMap<InstanceId, Timestamp>,
+    /// Whether the last look left the event's own instance wanting nothing more.
+    is_settled: bool,
+    unconfirmed: Vec<Granted>,
     refreshed: Timer,
     dead_surveyed: Timer,
     young_surveyed: Timer,
@@ -59,6 +63,8 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             keys: None,
             strangers: Strangers::default(),
             awaited: BTreeMap::new(),
+            is_settled: false,
+            unconfirmed: Vec::new(),
             refreshed: Timer::default(),
             dead_surveyed: Timer::default(),
             young_surveyed: Timer::default(),
@@ -82,12 +88,12 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
                 self.failing_since = None;
                 self.looks_again(pace) || own_wait.is_some() || may_wait && self.others_are_coming().await
             } else {
-                was_waiting && own_wait.is_some() && self.bears(&errors)
+                let has_reason = was_waiting && own_wait.is_some() || may_wait && self.is_settled;
+                (has_reason || !self.unconfirmed.is_empty()) && self.bears(&errors)
             };
             let next = pace.next_look(began, own_wait);
             if !stays || leave_by.is_some_and(|leave_by| next >= leave_by) {
-                errors.into_iter().for_each(|failure| self.ledger.fail(self.pass.on_master(failure)));
-                return self.ledger;
+                return self.leave(errors);
             }
             if let (false, Some(left)) = (was_waiting, own_wait) {
                 tracing::info!("waiting up to {} s for the key of {}", left.as_secs(), self.own);
@@ -96,11 +102,36 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         }
     }
 
+    fn leave(mut self, errors: Vec<Failure>) -> Ledger {
+        for failure in errors.into_iter().map(|failure| self.pass.on_master(failure)) {
+            // An outage while it stays on for others takes nothing from the event's own result.
+            if self.is_settled && self.unconfirmed.is_empty() && failure.fault.may_pass() {
+                self.ledger.warn(failure);
+            } else {
+                self.ledger.fail(failure);
+            }
+        }
+        self.ledger
+    }
+
     /// Looks, and returns the failures that touch the event's instance.
     async fn turn(&mut self) -> (Pace, Vec<Failure>) {
+        // These come first: a listing would show a swapped key as just another accepted one.
+        if !self.unconfirmed.is_empty() {
+            let mut look = Look::default();
+            self.pass.confirm(&std::mem::take(&mut self.unconfirmed), None, &mut look).await;
+            let errors = self.enter(look);
+            if !errors.is_empty() {
+                return (Pace::Busy, errors);
+            }
+        }
         let (pace, errors) = match self.look().await {
             Ok(None) => return (Pace::Idle, Vec::new()),
-            Ok(Some(look)) => (Pace::after(&look), self.enter(look)),
+            Ok(Some(look)) => {
+                self.expect(&look);
+                (Pace::after(&look), self.enter(look))
+            }
+            Err(failure) if self.is_settled => (Pace::Busy, vec![failure]),
             Err(failure) => {
                 let decision = Decision::new(Hold::Unknown, "the master could not be asked");
                 self.ledger.forget_findings();
@@ -127,6 +158,21 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         self.pass.settle(sight).await.map(Some)
     }
 
+    /// Notes who is still awaited. A look that could not tell changes nothing.
+    fn expect(&mut self, look: &Look) {
+        for decision in look.decisions.iter().filter(|decision| !decision.verdict.is(Hold::Unknown)) {
+            let Some(id) = &decision.instance_id else { continue };
+            let until = look.awaited.get(id);
+            if id == self.own {
+                self.is_settled = until.is_none();
+                self.awaited.extend(until.map(|until| (id.clone(), *until)));
+            }
+            if until.is_none() {
+                self.awaited.remove(id);
+            }
+        }
+    }
+
     /// Takes in what a look found, and returns the failures that touch the event's instance.
     fn enter(&mut self, look: Look) -> Vec<Failure> {
         let own_is_unknown = look.decisions.iter().any(|one| one.is_about(self.own) && one.verdict.is(Hold::Unknown));
@@ -138,15 +184,9 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
             });
         warnings.into_iter().for_each(|failure| self.ledger.warn(self.pass.on_master(failure)));
 
+        self.unconfirmed = look.unconfirmed;
         self.ledger.forget_findings();
         for decision in look.decisions {
-            if let (true, Some(id)) = (errors.is_empty(), &decision.instance_id) {
-                match look.awaited.get(id) {
-                    Some(until) if id == self.own => drop(self.awaited.insert(id.clone(), *until)),
-                    Some(_) => {}
-                    None => drop(self.awaited.remove(id)),
-                }
-            }
             self.remember(&decision);
             let listed = decision.is_about(self.own) || decision.verdict.is_news();
             self.ledger.record(decision, listed);
@@ -197,7 +237,10 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
             self.pass
                 .ask(&[self.scope], vec![Query::StartedBetween(now - self.pass.rules.key_wait, now)], &mut sight)
                 .await;
-            self.awaited = self.pass.plan(&sight).awaited;
+            match sight.failures.pop() {
+                Some(failure) => self.ledger.warn(failure),
+                None => self.awaited = self.pass.plan(&sight).awaited,
+            }
             // The looks answer for the event's own instance, and it is settled.
             self.awaited.remove(self.own);
         }

@@ -1,7 +1,9 @@
 //! The keys of a live instance that are not accepted yet. The first check that applies decides.
 
+use jiff::Timestamp;
+
 use super::{
-    Grant, Plan, Snapshot, Write,
+    Grant, Occasion, Plan, Snapshot, Write,
     case::{Case, Claim, Stop, stop},
     evidence,
 };
@@ -18,8 +20,8 @@ pub fn pending(world: &Snapshot, case: &Case, plan: &mut Plan) {
             Err((verdict, detail)) => plan.note(case.decision(claim, verdict, detail)),
         }
     }
-    if !admitted && is_expected(world, case) {
-        plan.awaited.insert(case.instance.id.clone(), case.instance.started + world.rules.key_wait);
+    if let (false, Some(until)) = (admitted, expected_until(world, case)) {
+        plan.awaited.insert(case.instance.id.clone(), until);
     }
 }
 
@@ -68,11 +70,14 @@ pub fn policy(world: &Snapshot, instance: &Instance) -> Result<(), Stop> {
     world.rules.policy.check(instance).or_else(|broken| stop(Hold::Policy, broken))
 }
 
-/// Whether a key from this instance could be accepted soon.
-fn is_expected(world: &Snapshot, case: &Case) -> bool {
-    matches!(case.instance.state, State::Pending | State::Running)
-        && case.instance.age(world.now) < world.rules.key_wait
-        && case.ban.is_none()
-        && case.protected.is_none()
-        && policy(world, case.instance).is_ok()
+/// Until when a key from this instance is worth waiting for.
+fn expected_until(world: &Snapshot, case: &Case) -> Option<Timestamp> {
+    let started = match (case.instance.state, world.occasion) {
+        (State::Pending | State::Running, _) => case.instance.started,
+        // EC2 can lag behind the event of a restart, too.
+        (_, Occasion::Event { instance, state: State::Running, time, .. }) if *instance == case.instance.id => *time,
+        _ => return None,
+    };
+    let until = started + world.rules.key_wait;
+    (world.now < until && case.ban.is_none() && policy(world, case.instance).is_ok()).then_some(until)
 }

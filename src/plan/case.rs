@@ -8,8 +8,8 @@ pub struct Case<'a> {
     pub claims: Vec<Claim<'a>>,
     /// A rejected key of this instance, which bans it under every spelling.
     pub ban: Option<MinionId>,
-    /// A protected key of this instance. It is never changed, but accepted it is the one key.
-    pub protected: Option<Claim<'a>>,
+    /// Its protected keys. They are never changed, but an accepted one is the instance's one key.
+    pub protected: Vec<Claim<'a>>,
 }
 
 pub struct Claim<'a> {
@@ -26,7 +26,7 @@ pub fn stop<T>(verdict: impl Into<Verdict>, detail: impl Into<String>) -> Result
 
 impl<'a> Case<'a> {
     pub fn new(instance: &'a Instance) -> Self {
-        Self { instance, claims: Vec::new(), ban: None, protected: None }
+        Self { instance, claims: Vec::new(), ban: None, protected: Vec::new() }
     }
 
     pub fn claims_in(&self, state: KeyState) -> impl Iterator<Item = &Claim<'a>> {

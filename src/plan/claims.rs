@@ -27,7 +27,7 @@ pub fn sort<'a>(world: &Snapshot<'a>, plan: &mut Plan) -> Vec<Case<'a>> {
                 if key.is(KeyState::Rejected) {
                     case.ban = Some(id.clone());
                 } else {
-                    case.protected = Some(Claim { id: id.clone(), key });
+                    case.protected.push(Claim { id: id.clone(), key });
                 }
             }
             plan.note(decision.on_key(name, key));

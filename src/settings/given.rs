@@ -63,15 +63,10 @@ impl Given {
     }
 
     pub(super) fn refuse(&self, name: &str, value: &str, expected: impl Display) -> Failure {
-        // A URL may hold a password.
-        let value = match value.rsplit_once('@') {
-            Some((_, host)) if name == "SaltApiUrls" => format!("…@{host}"),
-            _ => value.into(),
-        };
-        Fault::BadSettings.because(format!(
-            "{name} ({}) has {}; expected {expected}",
-            self.0[name].source,
-            quoted(&value)
-        ))
+        let Value { text, source } = &self.0[name];
+        // A login is easily put in the address, or in place of its parameter's name.
+        let may_be_secret = name.ends_with("Parameter") || name == "SaltApiUrls" && text.contains('@');
+        let value = if may_be_secret { "a value that is not shown, as it may be secret".into() } else { quoted(value) };
+        Fault::BadSettings.because(format!("{name} ({source}) has {value}; expected {expected}"))
     }
 }

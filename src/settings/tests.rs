@@ -30,6 +30,8 @@ fn plain_http_is_refused_except_to_loopback_or_by_choice() {
 fn a_password_in_the_address_is_refused_and_not_repeated() {
     let message = refusal(&[("SaltApiUrls", "https://admin:hunter2@salt.example.com")]);
     assert!(message.contains("CredentialsParameter") && !message.contains("hunter2"), "{message}");
+    assert!(!refusal(&[("SaltApiUrls", "https://admin:hunter,2@salt.example.com")]).contains("hunter"));
+    assert!(!refusal(&[("CredentialsParameter", r#"{"password": "hunter2"}"#)]).contains("hunter"));
 }
 
 #[test]

@@ -1,0 +1,54 @@
+//! Deleting keys.
+
+use super::{Pass, apply::Outcome};
+use crate::{
+    model::*,
+    plan::Removal,
+    ports::{Cloud, Master},
+};
+
+impl<M: Master, C: Cloud> Pass<'_, M, C> {
+    /// Sends at most one delete, since each makes the whole fleet authenticate again.
+    pub(super) async fn delete(&self, removals: &[Removal]) -> Vec<Outcome> {
+        if removals.is_empty() {
+            return Vec::new();
+        }
+        self.delete_unchanged(removals).await.unwrap_or_else(|failure| vec![Outcome::Failed(failure); removals.len()])
+    }
+
+    async fn delete_unchanged(&self, removals: &[Removal]) -> Fallible<Vec<Outcome>> {
+        // Salt 3008 deletes a name in whatever state it has reached, so look once more first.
+        let ids: Vec<_> = removals.iter().map(|removal| removal.id.clone()).collect();
+        let before = self.master.print(&ids).await?;
+        let unchanged = |removal: &Removal| {
+            let is_same = |key: &&Key| removal.fingerprint.is_none_or(|expected| key.fingerprint() == Some(expected));
+            before.get(removal.id.as_str()).filter(|key| key.is(removal.state)).filter(is_same)
+        };
+        let skipped = |removal: &Removal| match before.get(removal.id.as_str()) {
+            Some(key) if key.is(KeyState::Rejected) => Outcome::Rejected,
+            _ => Outcome::Changed,
+        };
+        let entries: Vec<_> = (removals.iter())
+            .filter_map(|removal| Some(unchanged(removal)?.states().map(|state| (state, removal.id.clone()))))
+            .flatten()
+            .collect();
+        if entries.is_empty() {
+            return Ok(removals.iter().map(skipped).collect());
+        }
+        let reply = self.master.delete(&entries).await;
+        self.read_back(&ids, |n, key| {
+            let removal = &removals[n];
+            let Some(old) = unchanged(removal) else { return skipped(removal) };
+            let remains = key.fingerprints(removal.state).any(|found| Some(found) == old.fingerprint());
+            // A minion that still runs is pending again within seconds, with the very same key.
+            let may_be_back = removal.state != KeyState::Accepted && reply.is_ok();
+            if remains && !may_be_back {
+                let message = format!("{} is still there after key.delete_dict; see the master's log", removal.id);
+                Outcome::not_done(&reply, message)
+            } else {
+                Outcome::Done(old.fingerprint())
+            }
+        })
+        .await
+    }
+}
