@@ -2,10 +2,25 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: saltgate accepts a Salt minion's key when its EC2 instance starts, and revokes it when the instance ends.
 
+Metadata:
+  AWS::CloudFormation::Interface:
+    ParameterGroups:
+      - Label: {default: Salt master}
+        Parameters: [SaltApiUrls, AllowPlainHttp, CredentialsParameter, KmsKeyArn, CaParameter]
+      - Label: {default: Keys}
+        Parameters: [MinionIdTemplates, Admission, AdmissionWindow, KeyWait, ProtectedMinions, DryRun]
+      - Label: {default: Which instances may join}
+        Parameters: [RequiredTags, AllowedVpcs, AllowedImages, AllowedProfiles]
+      - Label: {default: Network}
+        Parameters: [SubnetIds, SecurityGroupIds]
+      - Label: {default: Operation}
+        Parameters: [MaxConcurrency, AlarmTopicArn, LogRetentionDays, Architecture]
+
 Parameters:
   SaltApiUrls:
     Type: String
-    MinLength: 1
+    AllowedPattern: '(?i) *https?://[^\s,@?#]+( *, *https?://[^\s,@?#]+)*[ ,]*'
+    ConstraintDescription: 'must be https:// or http:// URLs separated by commas, without a login, ? or #'
     Description: The URL of salt-api, such as https://salt.example.com:8000. Comma-separated, one for each master.
   AllowPlainHttp:
     Type: String
@@ -15,18 +30,20 @@ Parameters:
   CredentialsParameter:
     Type: String
     Default: /saltgate/credentials
-    AllowedPattern: /[\w./-]+
-    ConstraintDescription: must be the name of an SSM parameter, starting with /
+    AllowedPattern: '[\w./-]+'
+    ConstraintDescription: must be the name of an SSM parameter, such as /saltgate/credentials
     Description: The SSM SecureString that holds the salt-api login, as JSON with username, password and eauth.
   CaParameter:
     Type: String
     Default: ""
-    AllowedPattern: (/[\w./-]+)?
-    ConstraintDescription: must be empty, or the name of an SSM parameter, starting with /
+    AllowedPattern: '[\w./-]*'
+    ConstraintDescription: must be empty, or the name of an SSM parameter, such as /saltgate/ca
     Description: The SSM parameter with a private CA, or the master's self-signed certificate. Empty trusts public roots.
   MinionIdTemplates:
     Type: String
     Default: "{instance_id}"
+    AllowedPattern: '([\w.*@, -]|\{[^{}]+\})*'
+    ConstraintDescription: must be templates separated by commas, such as web-{instance_id}
     Description: The shapes that minion ids have, such as {tag:Name}-{instance_id}. Comma-separated.
   Admission:
     Type: String
@@ -36,30 +53,44 @@ Parameters:
   AdmissionWindow:
     Type: String
     Default: 30m
+    AllowedPattern: '(?i)( *[0-9.]+ *[hms][a-z]*)* *|PT[0-9.HMS]+'
+    ConstraintDescription: must be a duration such as 90s, 5m or 2h
     Description: How long after its start an instance may join, such as 90s, 30m or 2h.
   KeyWait:
     Type: String
     Default: 5m
+    AllowedPattern: '(?i)( *[0-9.]+ *[hms][a-z]*)* *|PT[0-9.HMS]+'
+    ConstraintDescription: must be a duration such as 90s, 5m or 2h
     Description: How long after an instance's start to wait for its minion's key. 0s looks once.
   RequiredTags:
     Type: String
     Default: ""
+    AllowedPattern: '( *[^=, ][^,]*(,|$))* *'
+    ConstraintDescription: must be empty, or Key=Value or Key, separated by commas
     Description: The tags that an instance needs to join, each as Key=Value or Key. Comma-separated.
   AllowedVpcs:
     Type: String
     Default: ""
+    AllowedPattern: '(?i)( *vpc-[0-9a-f]+ *(,|$))* *'
+    ConstraintDescription: must be empty, or ids such as vpc-0abc1234, separated by commas
     Description: The ids of the VPCs whose instances may join. Comma-separated; empty allows any.
   AllowedImages:
     Type: String
     Default: ""
+    AllowedPattern: '(?i)( *ami-[0-9a-f]+ *(,|$))* *'
+    ConstraintDescription: must be empty, or ids such as ami-0abc1234, separated by commas
     Description: The ids of the AMIs whose instances may join. Comma-separated; empty allows any.
   AllowedProfiles:
     Type: String
     Default: ""
+    AllowedPattern: '( *([\w.+=@-]+|arn:[^,]+:instance-profile/[^,]+) *(,|$))* *'
+    ConstraintDescription: must be empty, or names or ARNs of instance profiles (not of roles), separated by commas
     Description: The instance profiles, by ARN or name, whose instances may join. Comma-separated; empty allows any.
   ProtectedMinions:
     Type: String
     Default: ""
+    AllowedPattern: '( *[^\s,;"'']+ *(,|$))* *'
+    ConstraintDescription: must be empty, or globs without quotes, separated by commas, such as salt-*,db?
     Description: Globs for the minion ids whose keys are never changed. Comma-separated.
   DryRun:
     Type: String
@@ -67,8 +98,95 @@ Parameters:
     AllowedValues: ["true", "false"]
     Description: Decide and report, but change no key.
 
+  # The rest shape the stack. The binary does not read them.
+  KmsKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[\w-]+)?'
+    ConstraintDescription: must be empty, or the ARN of a KMS key (not of an alias)
+    Description: The KMS key that the credentials are stored under. Empty suits only the account's default key for SSM.
+  SubnetIds:
+    Type: CommaDelimitedList
+    Default: ""
+    AllowedPattern: '(subnet-[0-9a-f]+)?'
+    ConstraintDescription: must be empty, or ids such as subnet-0abc1234, separated by commas
+    Description: Subnets to run in, which must reach the master, EC2, SSM and STS. Comma-separated; empty uses no VPC.
+  SecurityGroupIds:
+    Type: CommaDelimitedList
+    Default: ""
+    AllowedPattern: '(sg-[0-9a-f]+)?'
+    ConstraintDescription: must be empty, or ids such as sg-0abc1234, separated by commas
+    Description: The function's security groups, needed with SubnetIds. Comma-separated.
+  MaxConcurrency:
+    Type: Number
+    Default: 2
+    MinValue: 0
+    Description: How many events are handled at once. 0 reserves none and sets no limit, which a new account needs.
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:sns:[a-z0-9-]+:[0-9]{12}:[\w-]+)?'
+    ConstraintDescription: must be empty, or the ARN of a standard SNS topic
+    Description: The SNS topic that the alarms notify. With none, they only show in CloudWatch.
+  LogRetentionDays:
+    Type: Number
+    Default: 90
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Description: How many days the log of decisions is kept.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: The function's processor. Give the same value to sam build, or the binary will not start.
+
+Rules:
+  SubnetsAndSecurityGroupsGoTogether:
+    Assertions:
+      - AssertDescription: Set both SubnetIds and SecurityGroupIds, or neither.
+        Assert: !Or
+          - !And [Fn::Contains: [!Ref SubnetIds, ""], Fn::Contains: [!Ref SecurityGroupIds, ""]]
+          - !And [!Not [Fn::Contains: [!Ref SubnetIds, ""]], !Not [Fn::Contains: [!Ref SecurityGroupIds, ""]]]
+
 Conditions:
   HasCaParameter: !Not [!Equals [!Ref CaParameter, ""]]
+  HasKmsKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
+  HasVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  ReservesConcurrency: !Not [!Equals [!Ref MaxConcurrency, "0"]]
+
+Globals:
+  Function:
+    CodeUri: .
+    Handler: bootstrap
+    Runtime: provided.al2023
+    Architectures: [!Ref Architecture]
+    MemorySize: 128
+    # An invocation waits for the minion's key, which arrives well after the event.
+    Timeout: 600
+    # saltgate writes its lines, and the metrics among them, as JSON itself.
+    LoggingConfig:
+      LogGroup: !Ref LogGroup
+    VpcConfig: !If
+      - HasVpc
+      - SubnetIds: !Ref SubnetIds
+        SecurityGroupIds: !Ref SecurityGroupIds
+      - !Ref AWS::NoValue
+    Environment:
+      Variables:
+        SALTGATE_SALT_API_URLS: !Ref SaltApiUrls
+        SALTGATE_ALLOW_PLAIN_HTTP: !Ref AllowPlainHttp
+        SALTGATE_CREDENTIALS_PARAMETER: !Ref CredentialsParameter
+        SALTGATE_CA_PARAMETER: !Ref CaParameter
+        SALTGATE_MINION_ID_TEMPLATES: !Ref MinionIdTemplates
+        SALTGATE_ADMISSION: !Ref Admission
+        SALTGATE_ADMISSION_WINDOW: !Ref AdmissionWindow
+        SALTGATE_KEY_WAIT: !Ref KeyWait
+        SALTGATE_REQUIRED_TAGS: !Ref RequiredTags
+        SALTGATE_ALLOWED_VPCS: !Ref AllowedVpcs
+        SALTGATE_ALLOWED_IMAGES: !Ref AllowedImages
+        SALTGATE_ALLOWED_PROFILES: !Ref AllowedProfiles
+        SALTGATE_PROTECTED_MINIONS: !Ref ProtectedMinions
+        SALTGATE_DRY_RUN: !Ref DryRun
 
 Resources:
   GateFunction:
@@ -77,31 +195,17 @@ Resources:
       BuildMethod: rust-cargolambda
     Properties:
       Description: Accepts and revokes Salt minion keys on EC2 state changes.
-      CodeUri: .
-      Handler: bootstrap
-      Runtime: provided.al2023
-      MemorySize: 128
-      # An invocation waits for the minion's key, which arrives well after the event.
-      Timeout: 600
       Role: !GetAtt GateRole.Arn
-      LoggingConfig:
-        LogGroup: !Ref GateLogs
-      Environment:
-        Variables:
-          SALTGATE_SALT_API_URLS: !Ref SaltApiUrls
-          SALTGATE_ALLOW_PLAIN_HTTP: !Ref AllowPlainHttp
-          SALTGATE_CREDENTIALS_PARAMETER: !Ref CredentialsParameter
-          SALTGATE_CA_PARAMETER: !Ref CaParameter
-          SALTGATE_MINION_ID_TEMPLATES: !Ref MinionIdTemplates
-          SALTGATE_ADMISSION: !Ref Admission
-          SALTGATE_ADMISSION_WINDOW: !Ref AdmissionWindow
-          SALTGATE_KEY_WAIT: !Ref KeyWait
-          SALTGATE_REQUIRED_TAGS: !Ref RequiredTags
-          SALTGATE_ALLOWED_VPCS: !Ref AllowedVpcs
-          SALTGATE_ALLOWED_IMAGES: !Ref AllowedImages
-          SALTGATE_ALLOWED_PROFILES: !Ref AllowedProfiles
-          SALTGATE_PROTECTED_MINIONS: !Ref ProtectedMinions
-          SALTGATE_DRY_RUN: !Ref DryRun
+      # Reserving 0 would switch the function off.
+      ReservedConcurrentExecutions: !If [ReservesConcurrency, !Ref MaxConcurrency, !Ref AWS::NoValue]
+      EventInvokeConfig:
+        # Lambda would otherwise retry a throttled event for 6 hours.
+        MaximumEventAgeInSeconds: 900
+        MaximumRetryAttempts: 2
+        DestinationConfig:
+          OnFailure:
+            Type: SQS
+            Destination: !GetAtt FailureQueue.Arn
       Events:
         StateChange:
           Type: EventBridgeRule
@@ -111,11 +215,10 @@ Resources:
               detail-type: [EC2 Instance State-change Notification]
               detail:
                 state: [running, shutting-down, terminated]
-
-  GateLogs:
-    Type: AWS::Logs::LogGroup
-    Properties:
-      RetentionInDays: 90
+            RetryPolicy:
+              MaximumEventAgeInSeconds: 900
+            DeadLetterConfig:
+              Arn: !GetAtt FailureQueue.Arn
 
   GateRole:
     Type: AWS::IAM::Role
@@ -128,7 +231,7 @@ Resources:
               Service: lambda.amazonaws.com
             Action: sts:AssumeRole
       Policies:
-        # The function also calls sts:GetCallerIdentity, which needs no permission.
+        # The calls that saltgate makes. It also calls sts:GetCallerIdentity, which needs no permission.
         - PolicyName: saltgate
           PolicyDocument:
             Version: "2012-10-17"
@@ -138,20 +241,192 @@ Resources:
                 Resource: "*" # EC2 cannot limit this call to certain instances.
               - Effect: Allow
                 Action: [ssm:GetParameter]
+                # An ARN has one slash before the name, whether or not the name starts with one.
                 Resource:
-                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${CredentialsParameter}
+                  - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${CredentialsParameter}"]]
                   - !If
                     - HasCaParameter
-                    - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${CaParameter}
+                    - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${CaParameter}"]]
                     - !Ref AWS::NoValue
+        # The calls that Lambda and SSM make on its behalf.
+        - PolicyName: platform
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
-                Resource: !GetAtt GateLogs.Arn
+                Resource: !GetAtt LogGroup.Arn
+              - Effect: Allow
+                Action: [sqs:SendMessage]
+                Resource: !GetAtt FailureQueue.Arn
+              - !If
+                - HasKmsKey
+                - Effect: Allow
+                  Action: [kms:Decrypt]
+                  Resource: !Ref KmsKeyArn
+                  Condition:
+                    StringEquals:
+                      kms:ViaService: !Sub ssm.${AWS::Region}.amazonaws.com
+                      kms:EncryptionContext:PARAMETER_ARN:
+                        - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${CredentialsParameter}"]]
+                        - !If
+                          - HasCaParameter
+                          - !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/${CaParameter}"]]
+                          - !Ref AWS::NoValue
+                - !Ref AWS::NoValue
+              - !If
+                - HasVpc
+                - Effect: Allow
+                  Action:
+                    - ec2:AssignPrivateIpAddresses
+                    - ec2:CreateNetworkInterface
+                    - ec2:DeleteNetworkInterface
+                    - ec2:DescribeNetworkInterfaces
+                    - ec2:DescribeSubnets
+                    - ec2:UnassignPrivateIpAddresses
+                  Resource: "*" # Lambda requires these on every resource.
+                  # Only calls from the function's own code carry this key, so the rights are Lambda's alone.
+                  Condition:
+                    "Null":
+                      lambda:SourceFunctionArn: "true"
+                - !Ref AWS::NoValue
+
+  LogGroup:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  FailureQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 1209600 # 14 days, the most that SQS allows.
+      SqsManagedSseEnabled: true
+
+  FailureQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref FailureQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: events.amazonaws.com
+            Action: sqs:SendMessage
+            Resource: !GetAtt FailureQueue.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn: !GetAtt GateFunctionStateChange.Arn
+
+  # Lambda's own count, since it includes crashes and time-outs, which saltgate cannot report.
+  ErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An invocation of saltgate failed. The stack's log group has the reason.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions:
+        - Name: FunctionName
+          Value: !Ref GateFunction
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  FailureQueueAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An EC2 event was given up on. Replay it from the failure queue, then delete it there.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - Name: QueueName
+          Value: !GetAtt FailureQueue.QueueName
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  ConflictAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Two keys claim one instance. One of them may be an impostor's.
+      Namespace: Saltgate
+      MetricName: Held
+      Dimensions:
+        - Name: Reason
+          Value: conflict
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  WrongProofAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A key differs from the fingerprint that its instance published. It may be an impostor's.
+      Namespace: Saltgate
+      MetricName: Held
+      Dimensions:
+        - Name: Reason
+          Value: wrong_proof
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "alarm", "width": 24, "height": 3, "properties": {
+            "title": "Alarms",
+            "alarms": ["${ErrorsAlarm.Arn}", "${FailureQueueAlarm.Arn}", "${ConflictAlarm.Arn}", "${WrongProofAlarm.Arn}"]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Keys", "region": "${AWS::Region}", "stat": "Sum", "period": 300,
+            "metrics": [["Saltgate", "Accepted"], ["Saltgate", "Revoked"], ["Saltgate", "Held"], ["Saltgate", "Errors"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Held, by reason", "region": "${AWS::Region}",
+            "metrics": [[{"id": "held", "expression": "SEARCH('{Saltgate,Reason} MetricName=\"Held\"', 'Sum', 300)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Events", "region": "${AWS::Region}", "stat": "Sum", "period": 300,
+            "metrics": [
+              ["AWS/Lambda", "Invocations", "FunctionName", "${GateFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${GateFunction}"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${GateFunction}"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${FailureQueue.QueueName}",
+                {"stat": "Maximum", "label": "In the failure queue"}]]}},
+          {"type": "log", "width": 24, "height": 9, "properties": {
+            "title": "Latest decisions", "region": "${AWS::Region}", "view": "table",
+            "query": "SOURCE '${LogGroup}' | filter ispresent(action) | fields @timestamp, message, action, reason, minion_id, instance_id, detail | sort @timestamp desc | limit 100"}}
+        ]}
 
 Outputs:
   GateFunction:
     Description: The name of the function that takes the EC2 events.
     Value: !Ref GateFunction
-  GateLogs:
-    Description: The log group that holds its decisions.
-    Value: !Ref GateLogs
+  FailureQueueUrl:
+    Description: The queue of events that could not be delivered or handled.
+    Value: !Ref FailureQueue
+  LogGroup:
+    Description: The log group that holds the decisions.
+    Value: !Ref LogGroup
+  Dashboard:
+    Description: The name of the CloudWatch dashboard.
+    Value: !Ref Dashboard
+  RoleArn:
+    Description: The role that saltgate runs as, to name in the KMS key's policy.
+    Value: !GetAtt GateRole.Arn
