@@ -8,14 +8,29 @@ ROOT = Path(__file__).resolve().parent.parent
 DEPLOY = ROOT / "deploy"
 
 
+def cargo_target() -> Path:
+    return ROOT / (os.environ.get("CARGO_TARGET_DIR") or Path.home() / ".cache/saltgate/target")
+
+
 def saltgate_binary() -> Path:
-    target = Path(os.environ.get("CARGO_TARGET_DIR") or Path.home() / ".cache/saltgate/target")
-    return _made_by("make build", ROOT / target / "debug/saltgate")
+    return _made_by("make build", cargo_target() / "debug/saltgate")
+
+
+def built_template() -> Path:
+    return _made_by("make package", ROOT / ".aws-sam/build/template.yaml")
+
+
+def sam_program() -> Path:
+    return _made_by("make venvs", ROOT / ".venv/sam/bin/sam")
 
 
 def salt_program(name: str) -> Path:
     release = os.environ.get("SALT") or "3008"
     return _made_by(f"make venvs SALT={release}", ROOT / f".venv/salt-{release}/bin" / name)
+
+
+def nginx_program() -> Path:
+    return _made_by("make test", ROOT / ".venv/nginx/nginx")
 
 
 def lambda_emulator() -> Path:
