@@ -12,27 +12,55 @@ export AWS_EC2_METADATA_DISABLED := true
 UV := .venv/uv
 RIG := .venv/rig
 SAM := .venv/sam
+NGINX := .venv/nginx/nginx
 VENVS := $(RIG)/.installed $(SAM)/.installed .venv/salt-$(SALT)/.installed
+BOOTSTRAP := .aws-sam/build/GateFunction/bootstrap
+# The glibc of the provided.al2023 runtime.
+LAMBDA_GLIBC := 2.34
 
 # $(call need,PROGRAM,where to get it)
 need = command -v $(1) >/dev/null || { echo "$(1) is missing: $(2)." >&2; exit 1; }
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build test lint venvs tools
+.PHONY: help demo local build package test install-check lint venvs tools docker
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: build $(VENVS) ## Admit and revoke a real minion on a real master, all on this machine
 	@exec $(RIG)/bin/python -m rig.demo
+
+local: docker package $(VENVS) ## The same through `sam local invoke`, with the function that SAM would deploy
+	@exec $(RIG)/bin/python -m rig.local
 
 build: tools ## Build saltgate
 	@test -x "$(CARGO_TARGET_DIR)/debug/saltgate" || echo "The first build compiles the AWS SDK: allow 10 minutes on 2 cores."
 	cargo build --locked
 
-test: build $(VENVS) ## Run the Rust tests, then the scenarios against a real master
+# cargo-lambda and zig, its linker, are in SAM's venv.
+package: export PATH := $(CURDIR)/$(SAM)/bin:$(PATH)
+package: tools $(SAM)/.installed ## Validate the template, and build the function into .aws-sam/
+	@$(call need,readelf,install binutils)
+	@# SAM insists on a region, although linting calls no AWS service.
+	$(SAM)/bin/sam validate --lint --region us-east-1
+	@test -d "$(CARGO_TARGET_DIR)/lambda" || echo "The first release build compiles the AWS SDK: allow 30 minutes on 2 cores."
+	@# SAM's cache would hash the whole checkout, .venv included. Cargo has a cache of its own.
+	$(SAM)/bin/sam build --no-cached
+	@needed=$$(readelf --version-info $(BOOTSTRAP) | sed -n 's/.*Name: GLIBC_\([0-9.]*\) .*/\1/p' | sort -V | tail -n 1); \
+		echo "bootstrap needs glibc $${needed:?readelf named no glibc version}, and Lambda has $(LAMBDA_GLIBC)."; \
+		printf '%s\n' "$$needed" $(LAMBDA_GLIBC) | sort -V -C
+
+test: build $(VENVS) $(NGINX) ## Run the Rust tests, then the scenarios against a real master
 	cargo test --locked
 	$(RIG)/bin/pytest
+
+# Cargo ignores .cargo/config.toml when it installs from git, and without this would compile the AWS SDK again.
+install-check: export AWS_LC_SYS_NO_JITTER_ENTROPY := 1
+install-check: tools $(VENVS) ## Install from the last commit and from the crate, and admit a minion with each
+	@$(call need,git,install your system's git package)
+	@# The installs replace this checkout's binary. Without the stamp, the next build makes it again.
+	@rm "$(CARGO_TARGET_DIR)/checkout"
+	@$(RIG)/bin/python -m rig.install_check; status=$$?; $(MAKE) --no-print-directory build && exit $$status
 
 lint: tools $(RIG)/.installed $(SAM)/.installed ## Check formatting, lints and types
 	cargo fmt --check
@@ -55,6 +83,22 @@ tools:
 	@mkdir -p "$(CARGO_TARGET_DIR)"
 	@test "$$(cat "$(CARGO_TARGET_DIR)/checkout" 2>/dev/null)" = "$(CURDIR)" || \
 		{ touch src/main.rs; echo "$(CURDIR)" >"$(CARGO_TARGET_DIR)/checkout"; }
+
+docker:
+	@$(call need,docker,install Docker Engine)
+	@docker info >/dev/null || { echo "Docker does not answer: start it, or join the docker group." >&2; exit 1; }
+
+# Unpacking Debian's package needs no root and starts no service. Nor does a private copy of the package lists.
+$(NGINX):
+	@mkdir -p $(@D)
+	@set -e; cd $(@D); program=$$(PATH="$$PATH:/usr/sbin"; command -v nginx) || { \
+		command -v apt-get >/dev/null || { echo "nginx is missing: install your system's nginx package." >&2; exit 1; }; \
+		echo "Unpacking Debian's nginx into $(@D)"; \
+		lists="-o Dir::State::Lists=$$PWD/lists -o Dir::Cache=$$PWD/lists"; mkdir -p lists/partial; \
+		apt-get -qq download nginx 2>/dev/null || { apt-get -qq $$lists update; apt-get -qq $$lists download nginx; }; \
+		dpkg -x nginx_*.deb package; rm -r nginx_*.deb lists; program=package/usr/sbin/nginx; }; \
+		"$$program" -v || { echo "This nginx does not run: install your system's nginx package." >&2; exit 1; }; \
+		ln -sf "$$program" nginx
 
 $(UV)/.installed: requirements/uv.txt
 	@$(call need,$(PYTHON),install Python 3.11 or later)
