@@ -1,19 +1,18 @@
 """`make demo`: an instance's life, from launch to termination, against a real Salt master."""
 
-import signal
 import sys
-import time
 from contextlib import ExitStack
 
 from rig.aws import Aws
 from rig.emulator import Lambda
 from rig.master import Master
 from rig.minion import Minion
-from rig.saltgate import Json, Saltgate, decision_on
+from rig.narration import confirm, expect, narrate, say
+from rig.saltgate import Saltgate
+from rig.sam import SamLocal
 from rig.wait import wait_until
 
 UNKNOWN_INSTANCE = "i-0badc0ffee0ddf00d"
-STARTED = time.monotonic()
 
 
 def demo(running: ExitStack) -> None:
@@ -23,7 +22,10 @@ def demo(running: ExitStack) -> None:
     aws = running.enter_context(Aws())
     say("Starting saltgate in the Lambda runtime emulator")
     function = running.enter_context(Lambda(Saltgate.installed(aws, master, KeyWait="2m")))
+    life_of_an_instance(running, aws, master, function)
 
+
+def life_of_an_instance(running: ExitStack, aws: Aws, master: Master, function: Lambda | SamLocal) -> None:
     say(f"An impostor asks to join as {UNKNOWN_INSTANCE}, an instance that does not exist")
     impostor = running.enter_context(Minion(master, UNKNOWN_INSTANCE))
     impostor.wait_for_key("pending")
@@ -31,7 +33,7 @@ def demo(running: ExitStack) -> None:
     instance = aws.launch()
     say(f"EC2 launches {instance.id} and sends `running`; there is no key yet, so saltgate waits")
     reply = function.send(aws.event(instance.id, "running"))
-    wait_until(lambda: "START RequestId" in function.logs, "the invocation to start")
+    wait_until(lambda: reply.done() or "START RequestId" in function.logs, "the invocation to start", 120)
     say("The instance boots, runs deploy/minion-user-data.sh and starts salt-minion")
     minion = running.enter_context(Minion(master, instance.id))
     report = reply.result()
@@ -49,40 +51,5 @@ def demo(running: ExitStack) -> None:
     confirm(master.keys.states(impostor.id) == {"pending"}, "the impostor is still not accepted")
 
 
-def expect(reply: Json, minion_id: str, action: str, reason: str) -> None:
-    if "errorType" in reply:
-        raise RuntimeError(f"The invocation failed with {reply['errorType']}: {reply['errorMessage']}")
-    decision = decision_on(reply, minion_id)
-    say(f"  saltgate: {decision['action']} {minion_id} ({decision['reason']}): {decision['detail']}")
-    if (decision["action"], decision["reason"]) != (action, reason):
-        raise RuntimeError(f"Expected {action} ({reason}) for {minion_id}.")
-
-
-def confirm(holds: bool, claim: str) -> None:
-    if not holds:
-        raise RuntimeError(f"Expected that {claim}.")
-    say(f"  {claim}")
-
-
-def say(line: str) -> None:
-    print(f"{time.monotonic() - STARTED:5.1f} s  {line}", flush=True)
-
-
-def main() -> int:
-    # Unwinding as for Ctrl-C also removes the scratch directories.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with ExitStack() as running:
-            demo(running)
-    except KeyboardInterrupt:
-        print("\nInterrupted.", file=sys.stderr)
-        return 130
-    except (RuntimeError, OSError) as error:
-        print(f"The demo failed. {error}", file=sys.stderr)
-        return 1
-    say("Done, and everything is stopped")
-    return 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(narrate("The demo", demo))

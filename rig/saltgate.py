@@ -59,9 +59,8 @@ class Saltgate:
 
     @classmethod
     def installed(cls, aws: "Aws", master: Master, **settings: str) -> Self:
-        """Stores the master's credentials and CA in SSM, as an operator would, and points saltgate at both."""
-        aws.put_parameter(CREDENTIALS_PARAMETER, json.dumps(master.credentials()))
-        aws.put_parameter(CA_PARAMETER, master.identity.trust_pem)
+        """Points saltgate at the master, with its credentials and CA in SSM."""
+        store_login(aws, master)
         return cls(aws.env, **{"SaltApiUrls": master.url, "CaParameter": CA_PARAMETER, **settings})
 
     def with_settings(self, **settings: str) -> Self:
@@ -82,6 +81,12 @@ class Saltgate:
             return Run([saltgate_binary(), "invoke", payload, "--json"], env)
         stdin = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
         return Run([saltgate_binary(), "invoke", "-", "--json"], env, stdin)
+
+
+def store_login(aws: "Aws", master: Master) -> None:
+    """Puts the master's credentials and CA in SSM, as an operator would."""
+    aws.put_parameter(CREDENTIALS_PARAMETER, json.dumps(master.credentials()))
+    aws.put_parameter(CA_PARAMETER, master.identity.trust_pem)
 
 
 def decision_on(report: Json, minion_id: str) -> Json:

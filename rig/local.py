@@ -1,0 +1,56 @@
+"""`make local`: the demo again, with the built function under `sam local invoke`, and then a parameter changed."""
+
+import sys
+from contextlib import ExitStack
+from datetime import timedelta
+
+from rig import certs
+from rig.aws import Aws
+from rig.demo import life_of_an_instance
+from rig.docker import AWS_IMAGE, Network, lambda_image
+from rig.master import Master
+from rig.minion import Minion
+from rig.narration import confirm, expect, narrate, say
+from rig.relay import relayed
+from rig.saltgate import CA_PARAMETER, store_login
+from rig.sam import SamLocal
+
+
+def local(running: ExitStack) -> None:
+    say(f"Looking for {AWS_IMAGE}")
+    image = lambda_image()
+    if image != AWS_IMAGE:
+        say(f"  it cannot be pulled, so the function runs in {image}, made of this machine's glibc")
+    network = running.enter_context(Network())
+    say(f"Starting salt-master, salt-api and moto, which the Docker network {network.name} finds at {network.gateway}")
+    master = running.enter_context(Master(identity=certs.server(certs.private_ca(), network.gateway)))
+    aws = running.enter_context(Aws())
+    store_login(aws, master)
+    master_url = running.enter_context(relayed(master.url, network.gateway))
+    aws_url = running.enter_context(relayed(aws.env["AWS_ENDPOINT_URL"], network.gateway))
+    aws_env = {**aws.env, "AWS_ENDPOINT_URL": aws_url}
+    function = running.enter_context(
+        SamLocal(network, image, aws_env, SaltApiUrls=master_url, CaParameter=CA_PARAMETER, KeyWait="3m")
+    )
+
+    say("Each event below is a sample from events/, sent through `sam local invoke`")
+    life_of_an_instance(running, aws, master, function)
+    a_parameter_changes_the_outcome(running, aws, master, function)
+
+
+def a_parameter_changes_the_outcome(running: ExitStack, aws: Aws, master: Master, function: SamLocal) -> None:
+    instance = aws.launch(age=timedelta(hours=1))
+    say(f"{instance.id} asks to join an hour after its launch, and its `running` is replayed")
+    minion = running.enter_context(Minion(master, instance.id))
+    minion.wait_for_key("pending")
+    event = aws.event(instance.id, "running")
+    expect(function.invoke(event), minion.id, "hold", "too_old")
+    confirm(master.keys.states(minion.id) == {"pending"}, "its key is still pending")
+
+    say("The same event, with --parameter-overrides AdmissionWindow=2h")
+    expect(function.invoke(event, AdmissionWindow="2h"), minion.id, "accept", "inventory")
+    confirm(master.keys.states(minion.id) == {"accepted"}, "its key is accepted")
+
+
+if __name__ == "__main__":
+    sys.exit(narrate("The replay", local))
