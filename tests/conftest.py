@@ -3,9 +3,9 @@
 import pytest
 
 from rig.aws import Aws
+from rig.grants import Audited, ungranted
 from rig.master import Master
 from rig.proxy import Proxy
-from rig.saltgate import Saltgate
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -54,11 +54,15 @@ def salt(master, master_ca, keys):
 
 @pytest.fixture
 def gate(aws, master, salt):
-    """Looks once unless a scenario sets KeyWait. Any scenario fails if saltgate prints a secret."""
-    gate = Gate(aws, Saltgate.installed(aws, master, SaltApiUrls=salt.url, KeyWait="0s"))
+    """Looks once unless a scenario sets KeyWait.
+
+    Any scenario fails if saltgate prints a secret, or makes an AWS call that the stack's role would refuse.
+    """
+    gate = Gate(aws, Audited.installed(aws, master, SaltApiUrls=salt.url, KeyWait="0s"))
     yield gate
     for secret in [master.credentials()["password"], "PRIVATE KEY-----", *salt.tokens]:
         assert secret not in gate.output
+    assert ungranted(aws.calls) == set()
 
 
 @pytest.fixture

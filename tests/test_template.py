@@ -1,49 +1,84 @@
-"""template.yaml agrees with the binary."""
+"""The binary, template.yaml and docs/settings.md agree on the settings."""
 
-import json
 import re
 
-import yaml
+import pytest
 
 from rig.paths import ROOT
+from rig.saltgate import Saltgate
+from rig.template import DEFAULTS, PARAMETERS, TEMPLATE, allows
 from tests.support import variable
 
-# The base loader reads `!Ref Name` as plain `Name`.
-TEMPLATE = yaml.load((ROOT / "template.yaml").read_text(), yaml.BaseLoader)
-FUNCTION = TEMPLATE["Resources"]["GateFunction"]["Properties"]
-VARIABLES = FUNCTION["Environment"]["Variables"]
+USUAL = {
+    "SaltApiUrls": "https://salt.example.com:8000/api/, http://[::1]:8000",
+    "CredentialsParameter": "salt_login.v2",
+    "CaParameter": "/salt/ca-1",
+    "MinionIdTemplates": "{tag:aws:autoscaling:groupName}-{instance_id}, *.{instance_hex}",
+    "AdmissionWindow": "1h 30m",
+    "KeyWait": "0s",
+    "RequiredTags": "Team = Web Ops, salt",
+    "AllowedVpcs": "vpc-0abc1234, vpc-0ABC1235",
+    "AllowedImages": "ami-0abc1234,",
+    "AllowedProfiles": "web+1, arn:aws:iam::123456789012:instance-profile/path/db",
+    "ProtectedMinions": "salt-*, db[0-9]?",
+}
+MISTAKES = {
+    "SaltApiUrls": "salt.example.com",
+    "CredentialsParameter": '{"username": "saltgate"}',
+    "KeyWait": "300",
+    "RequiredTags": "=web",
+    "AllowedVpcs": "subnet-0abc1234",
+    "AllowedProfiles": "arn:aws:iam::123456789012:role/web",
+    "ProtectedMinions": "salt-* db?",
+}
 
 
-def test_the_template_sets_exactly_the_variables_that_the_binary_reads(gate):
-    assert set(VARIABLES) == set(re.findall(r"SALTGATE_[A-Z_]+", gate.run("invoke", "--help").stdout))
+@pytest.fixture(scope="module")
+def settings():
+    """Each setting of `saltgate --help`, with its default."""
+    text = " ".join(Saltgate({}).run("--help").stdout.partition("Settings:")[2].split())
+    found = re.findall(r"--([a-z-]+).*?\[env: (\w+)](?: \[default: (.*?)])?", text)
+    named = [(flag.title().replace("-", ""), env, default) for flag, env, default in found]
+    assert all(variable(name) == env for name, env, _ in named)
+    return {name: default for name, _, default in named}
 
 
-def test_each_variable_comes_from_the_parameter_of_the_same_name():
-    assert {variable(name): name for name in TEMPLATE["Parameters"]} == VARIABLES
+def documented(heading):
+    """The names and defaults in one table. A default that is not in backticks describes an empty one."""
+    section = (ROOT / "docs/settings.md").read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    return dict(re.findall(r"^\| `(\w+)` \| (?:`(.*?)` \|)?", section, re.MULTILINE))
 
 
-def test_the_templates_defaults_admit_a_minion(gate, web):
-    defaults = {name: spec["Default"] for name, spec in TEMPLATE["Parameters"].items() if "Default" in spec}
-    assert gate.send(web.id, "running", **defaults).verdicts == {web.id: "accept/inventory"}
+def test_each_setting_has_a_row_with_its_default(settings):
+    assert documented("Settings") == settings
 
 
-def test_the_role_grants_exactly_the_calls_that_are_made(aws, gate, web):
-    gate.send(web.id, "running")
-    aws.terminate(web.id)
-    gate.send(web.id, "terminated")
-    [policy] = TEMPLATE["Resources"]["GateRole"]["Properties"]["Policies"]
-    granted = {action for statement in policy["PolicyDocument"]["Statement"] for action in statement["Action"]}
-    called = {call.name for call in aws.calls} - {"sts:GetCallerIdentity"}
-    assert granted == called | {"logs:CreateLogStream", "logs:PutLogEvents"}
+def test_the_parameters_are_the_settings_and_the_documented_extras(settings):
+    assert settings | documented("Stack-only parameters") == DEFAULTS
 
 
-def test_the_rule_takes_the_samples_of_a_start_and_an_end_and_no_others():
-    pattern = FUNCTION["Events"]["StateChange"]["Properties"]["Pattern"]
+def test_each_setting_reaches_its_variable_from_its_parameter(settings):
+    variables = TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]
+    assert variables == {variable(name): {"Ref": name} for name in settings}
 
-    def matches(pattern, value):
-        if isinstance(pattern, dict):
-            return all(matches(part, value[name]) for name, part in pattern.items())
-        return value in pattern
 
-    taken = {path.stem for path in (ROOT / "events").glob("*.json") if matches(pattern, json.loads(path.read_text()))}
-    assert taken == {"running", "shutting-down", "terminated"}
+def test_only_the_masters_address_must_be_given():
+    assert [name for name, spec in PARAMETERS.items() if "Default" not in spec] == ["SaltApiUrls"]
+
+
+def test_each_parameter_is_described_constrained_and_in_one_group():
+    groups = TEMPLATE["Metadata"]["AWS::CloudFormation::Interface"]["ParameterGroups"]
+    assert sorted(name for group in groups for name in group["Parameters"]) == sorted(PARAMETERS)
+    for name, spec in PARAMETERS.items():
+        assert "Description" in spec and spec.keys() & {"AllowedValues", "AllowedPattern", "MinValue"}, name
+
+
+def test_the_constraints_pass_what_the_binary_takes():
+    assert [name for name, value in USUAL.items() if not allows(name, value)] == []
+    # Settings are read first, so a complaint about the payload means that they passed.
+    assert Saltgate({}).invoke(b"{}", **USUAL).report["errors"][0]["message"].startswith("standard input")
+
+
+@pytest.mark.parametrize(("name", "value"), MISTAKES.items())
+def test_a_common_mistake_is_refused_before_it_is_deployed(name, value):
+    assert not allows(name, value)

@@ -24,6 +24,7 @@ class AwsCall:
     service: str
     action: str
     params: dict[str, Any]
+    access_key: str
 
     @property
     def name(self) -> str:
@@ -33,11 +34,11 @@ class AwsCall:
     @classmethod
     def parse(cls, request: Request) -> "AwsCall":
         # The signature's scope reads Credential=KEY/DATE/REGION/SERVICE/aws4_request.
-        service = request.headers["authorization"].split("/")[3]
+        access_key, _, _, service, *_ = request.headers["authorization"].partition("Credential=")[2].split("/")
         if target := request.headers.get("x-amz-target"):
-            return cls(service, target.split(".")[-1], json.loads(request.body))
+            return cls(service, target.split(".")[-1], json.loads(request.body), access_key)
         params = dict(parse_qsl(request.body.decode()))
-        return cls(service, params.pop("Action"), params)
+        return cls(service, params.pop("Action"), params, access_key)
 
     def error(self, code: str, status: int) -> Reply:
         """A refusal in the wire format of this call's service."""

@@ -1,0 +1,102 @@
+"""Holds saltgate's AWS calls against the stack's role, since moto lets every call through.
+
+Actions and resources are compared. A statement's IAM `Condition` is not evaluated.
+"""
+
+import re
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from rig.aws import ACCOUNT, REGION, AwsCall
+from rig.saltgate import Result, Saltgate
+from rig.template import PARAMETERS, TEMPLATE, resolve
+
+NEEDS_NO_GRANT = {"sts:GetCallerIdentity"}
+
+# What each call touches. A call that is not listed must be granted on "*".
+RESOURCES: dict[str, Callable[[dict[str, Any]], str]] = {
+    "ssm:GetParameter": lambda params: f"arn:aws:ssm:{REGION}:{ACCOUNT}:parameter/{params['Name'].removeprefix('/')}",
+}
+
+_POLICIES = {
+    policy["PolicyName"]: policy["PolicyDocument"]["Statement"]
+    for policy in TEMPLATE["Resources"]["GateRole"]["Properties"]["Policies"]
+}
+_settings_by_access_key: dict[str, dict[str, str]] = {}
+
+
+class Audited(Saltgate):
+    """Signs with an access key of its own, so that each call can be traced to the settings it was made under."""
+
+    def __init__(self, env: Mapping[str, str], **settings: str) -> None:
+        access_key = uuid.uuid4().hex
+        self._settings = _settings_by_access_key.get(env["AWS_ACCESS_KEY_ID"], {}) | settings
+        _settings_by_access_key[access_key] = self._settings
+        super().__init__({**env, "AWS_ACCESS_KEY_ID": access_key}, **settings)
+
+    def run(self, *arguments: str | Path, stdin: bytes = b"") -> Result:
+        signer = self.with_settings()
+        signer._settings.update(_flags(arguments))
+        return Saltgate.run(signer, *arguments, stdin=stdin)
+
+
+def statements(policy: str, parameters: Mapping[str, str]) -> list[dict[str, Any]]:
+    """One policy of the role, in a stack with these parameters."""
+    resolved: list[dict[str, Any]] = resolve(_POLICIES[policy], parameters)
+    return resolved
+
+
+def actions(policy: str, parameters: Mapping[str, str]) -> set[str]:
+    return _actions_in(statements(policy, parameters))
+
+
+def possible_actions(policy: str) -> set[str]:
+    """What a policy grants under any parameters at all."""
+    return _actions_in(_POLICIES[policy])
+
+
+def ungranted(calls: Iterable[AwsCall]) -> set[str]:
+    """The calls that a stack with their settings would have been refused."""
+    refused = set()
+    for call in calls:
+        resource = RESOURCES[call.name](call.params) if call.name in RESOURCES else "*"
+        effects = {
+            statement["Effect"]
+            for statement in statements("saltgate", _settings_by_access_key[call.access_key])
+            if call.name in _listed(statement["Action"])
+            and any(fnmatchcase(resource, pattern) for pattern in _listed(statement["Resource"]))
+        }
+        if effects != {"Allow"} and call.name not in NEEDS_NO_GRANT:
+            refused.add(f"{call.name} on {resource}")
+    return refused
+
+
+def _actions_in(node: Any) -> set[str]:
+    match node:
+        case {"Effect": effect, "Action": granted}:
+            return set(_listed(granted)) if effect == "Allow" else set()
+        case dict():
+            return _actions_in(list(node.values()))
+        case list():
+            return {action for part in node for action in _actions_in(part)}
+    return set()
+
+
+def _listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def _flags(arguments: Iterable[str | Path]) -> dict[str, str]:
+    """The settings on a command line. A switch takes a value only after `=`."""
+    settings = {}
+    words = map(str, arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        name = re.sub("-+(.)", lambda found: found[1].upper(), flag)
+        if flag.startswith("--") and name in PARAMETERS:
+            is_switch = "true" in PARAMETERS[name].get("AllowedValues", [])
+            settings[name] = value if equals else "true" if is_switch else next(words, "")
+    return {name: value for name, value in settings.items() if value}

@@ -1,0 +1,77 @@
+"""template.yaml, as CloudFormation would read it for a set of parameters."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from rig.aws import ACCOUNT, REGION
+from rig.paths import ROOT
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads `!Sub text` as `{"Fn::Sub": "text"}`."""
+
+
+def _long_form(loader: Any, tag: str, node: yaml.Node) -> dict[str, Any]:
+    value = loader.construct_sequence(node, deep=True) if isinstance(node, yaml.SequenceNode) else node.value
+    return {tag if tag in ("Ref", "Condition") else f"Fn::{tag}": value}
+
+
+yaml.add_multi_constructor("!", _long_form, _Loader)
+
+PATH = ROOT / "template.yaml"
+TEMPLATE: dict[str, Any] = yaml.load(PATH.read_text(), _Loader)
+PARAMETERS: dict[str, Any] = TEMPLATE["Parameters"]
+DEFAULTS = {name: str(spec.get("Default", "")) for name, spec in PARAMETERS.items()}
+
+_PSEUDO = {"AWS::Partition": "aws", "AWS::Region": REGION, "AWS::AccountId": ACCOUNT, "AWS::NoValue": None}
+
+
+def allows(name: str, value: str) -> bool:
+    """Whether a value passes its parameter's AllowedValues and AllowedPattern."""
+    spec = PARAMETERS[name]
+    if "AllowedValues" in spec:
+        return value in map(str, spec["AllowedValues"])
+    return re.fullmatch(spec["AllowedPattern"], value) is not None
+
+
+def resolve(node: Any, parameters: Mapping[str, str]) -> Any:
+    """Evaluates a part of the template. A resource or its attribute stays a name, such as `LogGroup.Arn`."""
+
+    def value(part: Any) -> Any:
+        return resolve(part, parameters)
+
+    match node:
+        case {"Ref": name} if name in PARAMETERS:
+            text = parameters.get(name) or DEFAULTS[name]
+            is_list = PARAMETERS[name]["Type"] == "CommaDelimitedList"
+            return [item.strip() for item in text.split(",")] if is_list else text
+        case {"Ref": name} | {"Fn::GetAtt": name}:
+            return _PSEUDO.get(name, name)
+        case {"Condition": str(name)} if len(node) == 1:
+            return value(TEMPLATE["Conditions"][name])
+        case {"Fn::If": [name, then, otherwise]}:
+            return value(then if value({"Condition": name}) else otherwise)
+        case {"Fn::Equals": [left, right]}:
+            return value(left) == value(right)
+        case {"Fn::Not": [part]}:
+            return not value(part)
+        case {"Fn::And": parts}:
+            return all(value(parts))
+        case {"Fn::Or": parts}:
+            return any(value(parts))
+        case {"Fn::Join": [separator, parts]}:
+            return separator.join(value(parts))
+        case {"Fn::Split": [separator, text]}:
+            return value(text).split(separator)
+        case {"Fn::Sub": str(text)}:
+            return re.sub(r"\$\{([^!].*?)}", lambda found: value({"Ref": found[1]}), text).replace("${!", "${")
+        case dict() if any(key.startswith("Fn::") for key in node):
+            raise NotImplementedError(f"Teach {__name__} to evaluate {node}")
+        case dict():
+            return {key: result for key, part in node.items() if (result := value(part)) is not None}
+        case list():
+            return [result for part in node if (result := value(part)) is not None]
+    return node

@@ -1,0 +1,54 @@
+"""The role grants nothing that goes unused. That it grants enough is checked after every scenario, by `gate`."""
+
+import json
+
+import pytest
+
+from rig.grants import NEEDS_NO_GRANT, actions, possible_actions, statements
+
+# Between them, these must switch on every grant. A setting that brings a new call adds a line.
+SETTINGS = {
+    "defaults": {},
+}
+
+ALWAYS = {"logs:CreateLogStream", "logs:PutLogEvents", "sqs:SendMessage"}
+KEY = "arn:aws:kms:us-east-1:123456789012:key/1234abcd"
+PARAMETER = "arn:aws:ssm:us-east-1:123456789012:parameter"
+
+
+@pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
+def test_an_instances_life_uses_every_call_that_its_settings_grant(aws, gate, web, settings):
+    gate.send(web.id, "running", **settings)
+    aws.terminate(web.id)
+    gate.send(web.id, "terminated", **settings)
+    assert {call.name for call in aws.calls} - NEEDS_NO_GRANT == actions("saltgate", settings)
+
+
+def test_no_grant_hides_behind_a_setting_that_is_not_tried():
+    tried = {action for settings in SETTINGS.values() for action in actions("saltgate", settings)}
+    assert tried == possible_actions("saltgate")
+
+
+def test_a_parameter_named_without_a_slash_is_granted_too(aws, gate, master, web):
+    aws.put_parameter("login", json.dumps(master.credentials()))
+    assert gate.send(web.id, "running", CredentialsParameter="login").verdicts == {web.id: "accept/inventory"}
+
+
+def test_by_default_only_the_credentials_can_be_read():
+    [read] = [one for one in statements("saltgate", {}) if "ssm:GetParameter" in one["Action"]]
+    assert read["Resource"] == [f"{PARAMETER}/saltgate/credentials"]
+
+
+def test_the_key_decrypts_only_the_credentials_and_only_through_ssm():
+    [decrypt] = [one for one in statements("platform", {"KmsKeyArn": KEY}) if one["Action"] == ["kms:Decrypt"]]
+    assert decrypt["Resource"] == KEY
+    assert decrypt["Condition"]["StringEquals"] == {
+        "kms:ViaService": "ssm.us-east-1.amazonaws.com",
+        "kms:EncryptionContext:PARAMETER_ARN": [f"{PARAMETER}/saltgate/credentials"],
+    }
+
+
+def test_key_and_network_rights_come_only_with_a_key_and_a_vpc():
+    assert actions("platform", {}) == ALWAYS
+    assert actions("platform", {"KmsKeyArn": KEY}) == ALWAYS | {"kms:Decrypt"}
+    assert actions("platform", {"SubnetIds": "subnet-1"}) == possible_actions("platform") - {"kms:Decrypt"}
