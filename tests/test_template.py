@@ -6,7 +6,7 @@ import pytest
 
 from rig.paths import ROOT
 from rig.saltgate import Saltgate
-from rig.template import DEFAULTS, PARAMETERS, TEMPLATE, allows
+from rig.template import DEFAULTS, PARAMETERS, TEMPLATE, allows, resolve
 from tests.support import variable
 
 USUAL = {
@@ -82,3 +82,8 @@ def test_the_constraints_pass_what_the_binary_takes():
 @pytest.mark.parametrize(("name", "value"), MISTAKES.items())
 def test_a_common_mistake_is_refused_before_it_is_deployed(name, value):
     assert not allows(name, value)
+
+
+def test_a_max_concurrency_of_0_reserves_nothing_rather_than_switching_the_function_off():
+    function = resolve(TEMPLATE["Resources"]["GateFunction"]["Properties"], {"MaxConcurrency": "0"})
+    assert "ReservedConcurrentExecutions" not in function

@@ -1,0 +1,89 @@
+"""Deploys the stack to a moto server of its own, with a stand-in for the binary."""
+
+import json
+import shutil
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import boto3
+
+from rig.aws.account import REGION
+from rig.net import LOOPBACK, free_port, is_listening
+from rig.paths import ROOT
+from rig.process import Process
+from rig.service import Service
+
+SAM = ROOT / ".venv/sam/bin"
+
+# CloudFormation applies SAM's transform itself. moto does not, and would create no function.
+_TRANSLATE = """
+import json, sys
+from samtranslator.parser.parser import Parser
+from samtranslator.translator.translator import Translator
+from samtranslator.yaml_helper import yaml_parse
+print(json.dumps(Translator({}, Parser()).translate(yaml_parse(sys.stdin.read()), {})))
+"""
+
+
+class Deployment(Service):
+    def __init__(self) -> None:
+        super().__init__()
+        self._port = free_port()
+        self._url = f"http://{LOOPBACK}:{self._port}"
+        self._moto: Process | None = None
+
+    def start(self) -> None:
+        command = [sys.executable, "-m", "rig.aws.deployment_server", "--host", LOOPBACK, "--port", str(self._port)]
+        self._moto = Process(command, {**self._env, "PYTHONPATH": str(ROOT)})
+        self._moto.wait_until(lambda: is_listening(self._port), "moto to listen")
+        shutil.copy(ROOT / "template.yaml", self.root)
+        shutil.copy(ROOT / "samconfig.toml", self.root)
+        (self.root / "bootstrap").write_text("#!/bin/sh\n")
+
+    def stop(self) -> None:
+        if self._moto:
+            self._moto.stop()
+
+    def client(self, service: str) -> Any:
+        login = {"aws_access_key_id": "testing", "aws_secret_access_key": "testing"}
+        return boto3.client(service, REGION, endpoint_url=self._url, **login)
+
+    def translate(self) -> None:
+        """Uploads the stand-in with `sam package`, and turns the result into plain CloudFormation."""
+        self.client("s3").create_bucket(Bucket="code")
+        self._sam("package", "--template-file", "template.yaml", "--s3-bucket", "code", "--output-template-file", "out")
+        translated = _output(Process([SAM / "python", "-c", _TRANSLATE], self._env, (self.root / "out").read_bytes()))
+        (self.root / "translated.json").write_text(translated)
+
+    def deploy(self, stack: str, parameters: Mapping[str, str]) -> dict[str, str]:
+        """`sam deploy` of the translated template, under samconfig.toml. Returns the stack's outputs."""
+        overrides = [f"{name}={json.dumps(value)}" for name, value in parameters.items()]
+        options = ["--template-file", "translated.json", "--stack-name", stack, "--no-confirm-changeset"]
+        # SAM refuses the stack that it makes for its own bucket, as moto leaves out tags or outputs.
+        options += ["--no-resolve-s3", "--s3-bucket", "code"]
+        self._sam("deploy", *options, "--parameter-overrides", *overrides)
+        [described] = self.client("cloudformation").describe_stacks(StackName=stack)["Stacks"]
+        return {output["OutputKey"]: output["OutputValue"] for output in described["Outputs"]}
+
+    def _sam(self, *arguments: str) -> None:
+        _output(Process(["sh", "-c", 'cd "$0" && exec "$@"', self.root, SAM / "sam", *arguments], self._env))
+
+    @property
+    def _env(self) -> dict[str, str]:
+        return {
+            "HOME": str(self.root),
+            "AWS_ENDPOINT_URL": self._url,
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "testing",
+            "AWS_DEFAULT_REGION": REGION,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "SAM_CLI_TELEMETRY": "0",
+            "SAM_CLI_POLL_DELAY": "0.5",
+        }
+
+
+def _output(process: Process) -> str:
+    if process.wait(240) != 0:
+        raise RuntimeError(process.stdout + process.stderr)
+    return process.stdout

@@ -1,0 +1,62 @@
+"""moto's server, with the gaps filled that would stop this stack from deploying."""
+
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlparse
+
+from moto.cloudformation import models, parsing, responses
+from moto.cloudwatch.models import cloudwatch_backends
+from moto.s3.models import s3_backends
+from moto.server import main
+
+from rig.aws.account import ACCOUNT, REGION
+
+_apply = models.ChangeSet.apply
+_create = parsing.parse_and_create_resource
+_parse_condition = parsing.parse_condition
+
+
+def _create_resource(name: str, resource: dict[str, Any], stack: Any, *args: Any, **kwargs: Any) -> Any:
+    """moto's CloudFormation skips dashboards and alarms, and then fails on references to them."""
+    unique = f"{stack['AWS::StackName']}-{name}"
+    if resource["Type"] == "AWS::CloudWatch::Dashboard":
+        body = parsing.clean_json(resource["Properties"]["DashboardBody"], stack)
+        cloudwatch_backends[ACCOUNT][REGION].put_dashboard(unique, body)
+    elif resource["Type"] != "AWS::CloudWatch::Alarm":
+        return _create(name, resource, stack, *args, **kwargs)
+    # An alarm gets a name and an ARN, and no more.
+    arn = f"arn:aws:cloudwatch:{REGION}:{ACCOUNT}:alarm:{unique}"
+    return SimpleNamespace(physical_resource_id=unique, get_cfn_attribute=lambda _: arn, is_created=lambda: True)
+
+
+def _condition(condition: Any, stack: Any, conditions: Any) -> bool:
+    """CloudFormation compares as text, where moto finds the number 0 unequal to "0"."""
+    if isinstance(condition, dict) and "Fn::Equals" in condition:
+        left, right = (str(parsing.clean_json(side, stack)) for side in condition["Fn::Equals"])
+        return left == right
+    return _parse_condition(condition, stack, conditions)
+
+
+def _apply_with_outputs(change_set: Any) -> None:
+    """moto gives no outputs to a stack that a change set made."""
+    _apply(change_set)
+    stack = change_set.stack
+    stack.output_map = parsing.OutputMap(stack.resource_map, change_set.template_dict, stack.stack_id)
+
+
+def _template_at(_: object, url: str) -> str:
+    """moto finds no bucket in a URL whose host is an IP address."""
+    bucket, key = urlparse(url).path.lstrip("/").split("/", 1)
+    stored: Any = s3_backends[ACCOUNT]["aws"].get_object(bucket, key)
+    return str(stored.value.decode())
+
+
+if __name__ == "__main__":
+    with (
+        patch.object(models.ChangeSet, "apply", _apply_with_outputs),
+        patch.object(parsing, "parse_and_create_resource", _create_resource),
+        patch.object(parsing, "parse_condition", _condition),
+        patch.object(responses.CloudFormationResponse, "_get_stack_from_s3_url", _template_at),
+    ):
+        main()

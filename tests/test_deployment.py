@@ -1,0 +1,114 @@
+"""`sam deploy` creates the stack in moto.
+
+moto skips the queue's policy and the function's retry settings, only names the alarms, and enforces no permission.
+"""
+
+import json
+
+import pytest
+from moto.events.models import EventPattern
+
+from rig.aws.deployment import Deployment
+from rig.paths import ROOT
+from rig.template import DEFAULTS
+from tests.support import variable
+
+REQUIRED = {"SaltApiUrls": "https://salt.example.com:8000"}
+CHOSEN = REQUIRED | {
+    "AllowPlainHttp": "true",
+    "CredentialsParameter": "salt-login",
+    "CaParameter": "/salt/ca",
+    "MinionIdTemplates": "{tag:Name}-{instance_id}",
+    "AdmissionWindow": "10m",
+    "KeyWait": "2m",
+    "RequiredTags": "Team=web, salt",
+    "AllowedVpcs": "vpc-0abc1234",
+    "AllowedImages": "ami-0abc1234",
+    "AllowedProfiles": "web",
+    "ProtectedMinions": "salt-*",
+    "DryRun": "true",
+    "KmsKeyArn": "arn:aws:kms:us-east-1:123456789012:key/1234abcd",
+    "SubnetIds": "subnet-0abc1234,subnet-0abc1235",
+    "SecurityGroupIds": "sg-0abc1234",
+    "MaxConcurrency": "0",
+    "AlarmTopicArn": "arn:aws:sns:us-east-1:123456789012:alarms",
+    "LogRetentionDays": "14",
+    "Architecture": "arm64",
+}
+SAMPLES = {path.stem: json.loads(path.read_text()) for path in (ROOT / "events").glob("*.json")}
+
+
+@pytest.fixture(scope="module")
+def cloud():
+    with Deployment() as cloud:
+        cloud.translate()
+        yield cloud
+
+
+@pytest.fixture(scope="module")
+def plain(cloud):
+    return cloud.deploy("plain", REQUIRED)
+
+
+@pytest.fixture(scope="module")
+def full(cloud):
+    return cloud.deploy("full", CHOSEN)
+
+
+@pytest.fixture(scope="module")
+def rule(cloud, plain):
+    events = cloud.client("events")
+    function = cloud.client("lambda").get_function(FunctionName=plain["GateFunction"])["Configuration"]
+    [name] = events.list_rule_names_by_target(TargetArn=function["FunctionArn"])["RuleNames"]
+    return EventPattern.load(events.describe_rule(Name=name)["EventPattern"])
+
+
+def variables(parameters):
+    return {variable(name): value for name, value in (DEFAULTS | parameters).items()}
+
+
+def platform_policy(cloud, outputs):
+    role = outputs["RoleArn"].rpartition("/")[2]
+    return str(cloud.client("iam").get_role_policy(RoleName=role, PolicyName="platform")["PolicyDocument"])
+
+
+def test_the_defaults_give_a_capped_function_outside_any_vpc(cloud, plain):
+    function = cloud.client("lambda").get_function(FunctionName=plain["GateFunction"])
+    assert function["Configuration"]["Environment"]["Variables"].items() <= variables(REQUIRED).items()
+    assert function["Concurrency"] == {"ReservedConcurrentExecutions": 2}
+    assert not function["Configuration"].get("VpcConfig", {}).get("SubnetIds")
+    assert "kms:Decrypt" not in platform_policy(cloud, plain)
+
+
+def test_chosen_parameters_reach_the_function_and_its_role(cloud, full):
+    function = cloud.client("lambda").get_function(FunctionName=full["GateFunction"])
+    assert function["Configuration"]["Environment"]["Variables"].items() <= variables(CHOSEN).items()
+    assert function["Configuration"]["VpcConfig"]["SubnetIds"] == CHOSEN["SubnetIds"].split(",")
+    assert CHOSEN["KmsKeyArn"] in platform_policy(cloud, full)
+    [group] = cloud.client("logs").describe_log_groups(logGroupNamePrefix="full")["logGroups"]
+    assert group["logGroupName"] == full["LogGroup"]
+
+
+def test_the_dashboard_is_json_that_names_the_function_and_its_log(cloud, plain):
+    body = cloud.client("cloudwatch").get_dashboard(DashboardName=plain["Dashboard"])["DashboardBody"]
+    widgets = str(json.loads(body)["widgets"])
+    assert plain["GateFunction"] in widgets
+    assert plain["LogGroup"] in widgets
+
+
+def test_the_rule_takes_the_samples_of_a_start_and_an_end_and_no_others(rule):
+    taken = {name for name, event in SAMPLES.items() if rule.matches_event(event)}
+    assert taken == {"running", "shutting-down", "terminated"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"detail-type": "EC2 Spot Instance Interruption Warning"},
+        {"detail-type": "EBS Volume Notification", "detail": {"event": "createVolume", "result": "available"}},
+        {"detail-type": "EC2 AMI State Change", "detail": {"ImageId": "ami-0abc1234", "State": "available"}},
+        {"source": "my.app"},
+    ],
+)
+def test_the_rule_leaves_unrelated_events(rule, change):
+    assert not rule.matches_event(SAMPLES["running"] | change)
