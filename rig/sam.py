@@ -37,7 +37,7 @@ class SamLocal(Service):
         template = yaml.safe_load(built.read_text())
         function = template["Resources"][_FUNCTION]["Properties"]
         function["CodeUri"] = str(built.parent / function["CodeUri"])
-        function["Environment"]["Variables"].update(self._aws_env)
+        function.setdefault("Environment", {}).setdefault("Variables", {}).update(self._aws_env)
         self._template.write_text(yaml.safe_dump(template))
 
     def stop(self) -> None:
