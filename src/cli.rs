@@ -19,8 +19,11 @@ use crate::{
 
 const EXAMPLES: &str = "\
 Examples:
-  export SALTGATE_SALT_API_URLS=https://salt.example.com:8000
-  saltgate invoke events/running.json --dry-run
+  export SALTGATE_SALT_API_URLS=https://salt.example.com:8443
+  saltgate doctor                       check the set-up
+  saltgate plan                         see what a sweep would do
+  saltgate explain i-0abc123def4567890  see why a key is stuck
+  saltgate invoke failed.json           replay an event
 
 Exit status: 0 done, 1 something failed, 2 bad usage, settings or payload.";
 
@@ -37,18 +40,67 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Settle every key: accept, revoke and adopt
+    #[command(after_help = "Example:\n  saltgate sweep --prune-orphans --max-prune 25")]
+    Sweep,
+    /// Show what a sweep would do
+    #[command(after_help = "Example:\n  saltgate plan --minion-id-templates '{private_dns}'")]
+    Plan,
+    /// Show every key, with what a sweep would do to it
+    #[command(
+        after_help = "Example:\n  saltgate list --json | jq -r '.decisions[] | select(.reason == \"orphan\").minion_id'"
+    )]
+    List,
+    /// Show every check on one minion or instance
+    #[command(after_help = "Example:\n  saltgate explain web1")]
+    Explain {
+        /// A minion id or an instance id
+        id: String,
+    },
+    /// Accept one pending key, despite its instance's age, a missing proof or an older receipt
+    #[command(after_help = "Example:\n  saltgate admit i-0abc123def4567890")]
+    Admit { id: MinionId },
+    /// Delete the named keys, if they are still orphans
+    #[command(after_help = "Example:\n  saltgate prune i-0abc123def4567890 i-2ca045a7")]
+    Prune {
+        #[arg(required = true)]
+        ids: Vec<MinionId>,
+    },
+    /// Check the settings, AWS and the master, and change nothing
+    Doctor,
     /// Handle a payload as the Lambda function would
+    #[command(after_help = "Example:\n  saltgate invoke events/running.json --dry-run")]
     Invoke {
         /// An EC2 state-change event, bare or as a queue or a failure record holds it; - is standard input
         file: PathBuf,
     },
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(saltgate completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub async fn run() -> ExitCode {
-    let matches = Cli::command().args(SPECS.iter().map(flag)).get_matches();
+    let mut interface = Cli::command().args(SPECS.iter().map(flag));
+    let matches = interface.get_matches_mut();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let requests = match cli.command {
+        Command::Sweep => Ok(vec![Request::Sweep]),
+        Command::Plan => Ok(vec![Request::Plan]),
+        Command::List => Ok(vec![Request::List]),
+        Command::Explain { id } => Ok(vec![Request::Explain(id)]),
+        Command::Admit { id } => Ok(vec![Request::Admit(id)]),
+        Command::Prune { ids } => Ok(vec![Request::Prune(ids)]),
+        Command::Doctor => Ok(vec![Request::Doctor]),
+        Command::Invoke { file } => read_payload(&file),
+        Command::Completions { shell } => {
+            // Into memory first, since the generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut interface, "saltgate", &mut script);
+            return io::stdout().write_all(&script).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
+    };
     log::start_plain();
-    let report = execute(cli.command, &matches).await.unwrap_or_else(Report::failed);
+    let report = execute(requests, &matches).await.unwrap_or_else(Report::failed);
     let printed = if cli.json { print_json(&report) } else { table::print(&report) };
     table::complain(&report);
     let is_usage = |failure: &Failure| matches!(failure.fault, Fault::BadPayload | Fault::BadSettings);
@@ -63,11 +115,9 @@ pub async fn run() -> ExitCode {
     }
 }
 
-async fn execute(command: Command, matches: &ArgMatches) -> Fallible<Report> {
+async fn execute(requests: Fallible<Vec<Request>>, matches: &ArgMatches) -> Fallible<Report> {
     let settings = Settings::new(&Given::gather(|spec| matches.get_one::<String>(spec.name).cloned()))?;
-    let requests = match command {
-        Command::Invoke { file } => read_payload(&file)?,
-    };
+    let requests = requests?;
     Ok(App::new(settings, log::change).await?.run(&requests).await)
 }
 

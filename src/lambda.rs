@@ -37,14 +37,15 @@ pub async fn serve() -> ExitCode {
 
 async fn handle(app: &Fallible<App>, event: LambdaEvent<Value>) -> Result<Report, Diagnostic> {
     let time_left = event.context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
-    let work = async {
-        let app = app.as_ref().map_err(Clone::clone)?;
-        Ok(app.run(&payload::from_value(&event.payload)?).await)
+    let requests = payload::from_value(&event.payload);
+    let mut report = match (app, &requests) {
+        (Ok(app), Ok(requests)) => {
+            clock::with_deadline(time_left.saturating_sub(TIME_TO_REPORT), app.run(requests)).await
+        }
+        (Err(failure), _) | (_, Err(failure)) => Report::failed(failure.clone()),
     };
-    let report = clock::with_deadline(time_left.saturating_sub(TIME_TO_REPORT), work).await;
-    let mut report = report.unwrap_or_else(Report::failed);
     log::findings(&report);
-    metrics::emit(&report);
+    metrics::emit(&report, &requests.unwrap_or_default());
     let Some(first) = report.errors.first() else {
         output::shorten(&mut report, REPLY_LIMIT);
         return Ok(report);

@@ -2,7 +2,7 @@
 
 use secrecy::SecretString;
 
-use crate::model::{Fallible, Instance, KeyState, Keys, MinionId, Query, Scope};
+use crate::model::{Fallible, Instance, KeyState, Keys, MinionId, Query, Receipt, Scope};
 
 /// One master's key API. Reads retry by themselves; writes never do.
 pub trait Master {
@@ -22,6 +22,7 @@ pub trait Cloud {
     async fn watched(&self) -> Fallible<Vec<Scope>>;
     /// Every page of the answer, or a failure: never a part.
     async fn instances(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>>;
+    async fn write_receipt(&self, scope: &Scope, receipt: &Receipt) -> Fallible<()>;
 }
 
 /// Where the master's credentials and certificates are kept.

@@ -30,14 +30,25 @@ pub async fn describe(ec2: &Client, scope: &Scope, query: &Query) -> Fallible<Ve
     Err(Fault::AwsFailed.because(format!("ec2:DescribeInstances did not end within {MAX_PAGES} pages")))
 }
 
+/// The values are ids, or parts of ids, so none has a character that EC2 would read as a wildcard.
 fn filter(query: &Query) -> Option<types::Filter> {
-    let (name, values) = match query {
+    fn each<T>(name: &str, values: &[T], write: impl Fn(&T) -> String) -> types::Filter {
+        types::Filter::builder().name(name).set_values(Some(values.iter().map(write).collect())).build()
+    }
+    Some(match query {
         // Not `InstanceIds`, where one unknown id fails the whole call.
-        Query::Ids(ids) => ("instance-id", ids.iter().map(ToString::to_string).collect()),
-        Query::Dead => ("instance-state-name", vec![State::ShuttingDown.to_string(), State::Terminated.to_string()]),
-        Query::StartedBetween(from, to) => ("launch-time", hours(*from, *to)?),
-    };
-    Some(types::Filter::builder().name(name).set_values(Some(values)).build())
+        Query::Ids(ids) => each("instance-id", ids, ToString::to_string),
+        Query::Dead => each("instance-state-name", &[State::ShuttingDown, State::Terminated], ToString::to_string),
+        Query::StartedBetween(from, to) => each("launch-time", &hours(*from, *to)?, Clone::clone),
+        Query::Receipts(ids) => each(&format!("tag:{RECEIPT_TAG}"), ids, |id| format!("v1 * {id}")),
+        Query::Having(Field::Tag(key), values) => each(&format!("tag:{key}"), values, Clone::clone),
+        Query::Having(Field::PrivateDns, names) => each("private-dns-name", names, Clone::clone),
+        Query::Having(Field::PrivateHost, hosts) => each("private-dns-name", hosts, |host| format!("{host}.*")),
+        Query::Having(Field::PrivateIp | Field::PrivateIpDashed, addresses) => {
+            each("private-ip-address", addresses, |address| address.replace('-', "."))
+        }
+        Query::Having(..) | Query::All => return None,
+    })
 }
 
 /// EC2 cannot filter on a range of times, only on patterns. `None` when they would be too many.

@@ -3,6 +3,8 @@
 mod error;
 mod inventory;
 mod parameters;
+mod receipts;
+mod throttle;
 
 use std::time::Duration;
 
@@ -10,7 +12,7 @@ use aws_config::{SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 pub use parameters::Parameters;
 use tokio::sync::OnceCell;
 
-use self::error::call;
+use self::{error::call, throttle::Throttle};
 use crate::{model::*, ports::Cloud};
 
 pub struct Aws {
@@ -18,6 +20,7 @@ pub struct Aws {
     region: Region,
     account: OnceCell<Account>,
     ec2: aws_sdk_ec2::Client,
+    tagging: Throttle,
 }
 
 impl Aws {
@@ -33,7 +36,13 @@ impl Aws {
         let region = named.parse().map_err(|expected| {
             Fault::BadSettings.because(format!("the AWS region is {}; set AWS_REGION to {expected}", quoted(named)))
         })?;
-        Ok(Self { ec2: aws_sdk_ec2::Client::new(&config), config, region, account: OnceCell::new() })
+        Ok(Self {
+            ec2: aws_sdk_ec2::Client::new(&config),
+            config,
+            region,
+            account: OnceCell::new(),
+            tagging: receipts::throttle(),
+        })
     }
 
     pub fn parameters(&self) -> Parameters {
@@ -60,5 +69,9 @@ impl Cloud for Aws {
 
     async fn instances(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
         inventory::describe(&self.ec2, scope, query).await
+    }
+
+    async fn write_receipt(&self, _: &Scope, receipt: &Receipt) -> Fallible<()> {
+        receipts::write(&self.ec2, &self.tagging, receipt).await
     }
 }

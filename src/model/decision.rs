@@ -20,9 +20,12 @@ macro_rules! reasons {
     };
 }
 
-reasons!(Accept: Inventory, Tag);
-reasons!(Revoke: Terminated);
-reasons!(Hold: NoKey, NoInstance, NotRunning, Unknown, Policy, TooOld, Ambiguous, Conflict, WrongProof, UnsafeId, Orphan, Deferred);
+reasons!(Accept: Inventory, Tag, Receipt, Operator);
+reasons!(Revoke: Terminated, Expired, Orphan);
+reasons!(
+    Hold: NoKey, NoInstance, NotRunning, Unknown, Policy, TooOld, Expired, Ambiguous, Conflict, WrongProof, UnsafeId,
+    Orphan, PruneLimit, Deferred
+);
 reasons!(Keep: Healthy, Stopped);
 reasons!(Ignore: Unmanaged, Protected, Rejected, Unwatched);
 
@@ -137,6 +140,10 @@ impl Decision {
         self.account = scope.map(|scope| scope.account.clone());
         self.region = scope.map(|scope| scope.region.clone());
         self
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.minion_id.as_deref() == Some(name)
     }
 
     pub fn is_about(&self, instance: &InstanceId) -> bool {

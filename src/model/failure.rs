@@ -18,6 +18,9 @@ pub enum Fault {
     SaltMisconfigured,
     SaltFailed,
     KeyMismatch,
+    /// `admit` or `prune` was asked for something that the rules forbid.
+    Refused,
+    SharedKey,
     AwsDenied,
     AwsFailed,
 }

@@ -24,6 +24,11 @@ impl Fingerprint {
         let hash = body.iter().fold(Sha256::new(), |hash, line| hash.chain_update(line).chain_update("\n"));
         Self(hash.finalize().into())
     }
+
+    /// Without colons.
+    pub fn plain(&self) -> String {
+        hex::encode(self.0)
+    }
 }
 
 impl FromStr for Fingerprint {

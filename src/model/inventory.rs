@@ -2,23 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
-
-use super::{Instance, InstanceId, Scope};
-
-/// A question for one scope.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Query {
-    Ids(Vec<InstanceId>),
-    Dead,
-    /// At least the instances that started in this span.
-    StartedBetween(Timestamp, Timestamp),
-}
-
-impl Query {
-    /// The most values that EC2 takes in one call.
-    pub const BATCH: usize = 200;
-}
+use super::{Instance, InstanceId, MinionId, Scope};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Lookup<'a> {
@@ -34,6 +18,10 @@ pub enum Lookup<'a> {
 #[derive(Debug, Default)]
 pub struct Inventory {
     pub instances: BTreeMap<InstanceId, Instance>,
+    /// Whether every scope was asked for all that it has.
+    pub complete: bool,
+    /// The name-only ids that every scope was asked about.
+    pub named: BTreeSet<MinionId>,
     /// The ids that every scope was asked for, unless it found them first.
     pub asked: BTreeSet<InstanceId>,
     /// The scopes that failed to answer something.
@@ -41,10 +29,15 @@ pub struct Inventory {
 }
 
 impl Inventory {
+    /// Whether it has every instance that fits this name or holds a receipt for it, silent scopes aside.
+    pub fn knows(&self, name: &MinionId) -> bool {
+        self.complete || self.named.contains(name)
+    }
+
     pub fn lookup(&self, id: &InstanceId) -> Lookup<'_> {
         match self.instances.get(id) {
             Some(instance) => Lookup::Found(instance),
-            None if !self.asked.contains(id) => Lookup::NotAsked,
+            None if !self.complete && !self.asked.contains(id) => Lookup::NotAsked,
             None if self.silent.is_empty() => Lookup::Absent,
             None => Lookup::Unknown,
         }

@@ -71,3 +71,14 @@ impl Key {
         self.fingerprints(KeyState::Denied).find(|denied| Some(*denied) != self.fingerprint())
     }
 }
+
+/// The groups of accepted or pending names that have one key between them, among those printed.
+pub fn shared_fingerprints(keys: &Keys) -> Vec<Vec<&str>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (name, key) in keys.iter().filter(|(_, key)| key.is(KeyState::Accepted) || key.is(KeyState::Pending)) {
+        if let Some(fingerprint) = key.fingerprint() {
+            groups.entry(fingerprint).or_default().push(name.as_str());
+        }
+    }
+    groups.into_values().filter(|names| names.len() > 1).collect()
+}

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Decision, Failure, Verdict};
+use super::{Check, Decision, Failure, Verdict};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -11,6 +11,10 @@ pub struct Report {
     /// How many decisions were left off the end, to fit one of Lambda's limits.
     pub omitted: usize,
     pub counts: Counts,
+    /// How many were written, or would be in a dry run.
+    pub receipts: usize,
+    /// Only from `explain` and `doctor`.
+    pub checks: Option<Vec<Check>>,
     /// Any of these fails the invocation.
     pub errors: Vec<Failure>,
     /// Failures that did not touch what was asked for.

@@ -2,11 +2,25 @@
 
 use jiff::Timestamp;
 
-use super::{Account, InstanceId, Region, Scope, State};
+use super::{Account, InstanceId, MinionId, Region, Scope, State};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
     Event(Event),
+    Sweep,
+    Plan,
+    List,
+    /// A minion or an instance. It may be an unsafe id, which is why it is only text.
+    Explain(String),
+    Admit(MinionId),
+    Prune(Vec<MinionId>),
+    Doctor,
+}
+
+impl Request {
+    pub fn only_reads(&self) -> bool {
+        matches!(self, Self::Plan | Self::List | Self::Explain(_) | Self::Doctor)
+    }
 }
 
 /// An EC2 state change: a hint of where to look, never evidence against EC2's own answer.

@@ -12,6 +12,13 @@ pub enum Admission {
     Inventory,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum RevokeOn {
+    Event,
+    Sweep,
+}
+
 #[derive(Debug)]
 pub struct Rules {
     pub templates: Templates,
@@ -20,5 +27,9 @@ pub struct Rules {
     pub admission: Admission,
     pub window: SignedDuration,
     pub key_wait: SignedDuration,
+    pub receipts: bool,
+    pub revoke_on: RevokeOn,
+    pub prune_orphans: bool,
+    pub max_prune: usize,
     pub dry_run: bool,
 }

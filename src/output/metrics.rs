@@ -7,17 +7,21 @@ use serde_json::{Value, json};
 
 use crate::model::*;
 
-pub fn emit(report: &Report) {
-    records(report).iter().for_each(super::log::line);
+pub fn emit(report: &Report, requests: &[Request]) {
+    // An operator's question must not set off an alarm.
+    if !requests.iter().any(Request::only_reads) {
+        records(report, requests.contains(&Request::Sweep)).iter().for_each(super::log::line);
+    }
 }
 
-fn records(report: &Report) -> Vec<Value> {
+fn records(report: &Report, is_sweep: bool) -> Vec<Value> {
     let done = |count| if report.dry_run { 0 } else { count };
     let totals = [
         ("Accepted", done(report.counts.accept)),
         ("Revoked", done(report.counts.revoke)),
         ("Held", report.counts.hold),
         ("Errors", report.errors.len()),
+        ("Sweeps", usize::from(is_sweep && report.errors.is_empty())),
     ];
     let mut held = BTreeMap::new();
     for decision in report.decisions.iter().filter(|decision| matches!(decision.verdict, Verdict::Hold(_))) {
@@ -51,7 +55,7 @@ mod tests {
         let mut report = Report { dry_run: true, ..Report::default() };
         report.add(Decision::new(Accept::Inventory, ""), true);
         report.add(Decision::new(Hold::Conflict, ""), true);
-        let [totals, conflicts] = &records(&report)[..] else { panic!() };
+        let [totals, conflicts] = &records(&report, false)[..] else { panic!() };
         assert_eq!((&totals["Accepted"], &totals["Held"]), (&json!(0), &json!(1)));
         assert_eq!((&conflicts["Reason"], &conflicts["Held"]), (&json!("conflict"), &json!(1)));
     }

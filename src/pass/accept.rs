@@ -1,56 +1,110 @@
 //! Accepting keys, and making sure that they are the ones decided on.
 
-use super::{Look, Pass, apply::Outcome};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use tokio::time::{Instant, sleep};
+
+use super::{Look, Pass, apply::Effect, pace::PATIENCE, receipts};
 use crate::{
+    clock,
     model::*,
-    plan::{Grant, Removal},
+    plan::{Grant, Removal, When},
     ports::{Cloud, Master},
 };
 
 /// The most ids in one accept. Salt 3008 spends about 8 ms on each.
 const BATCH: usize = 250;
+const RECEIPTS_AT_ONCE: usize = 8;
+const PAUSE: Duration = Duration::from_secs(2);
 
-pub type Granted = (Decision, Grant);
+type Granted = (Decision, Grant);
 
 impl<M: Master, C: Cloud> Pass<'_, M, C> {
     pub(super) async fn accept(&self, grants: Vec<Granted>, look: &mut Look) {
-        for batch in grants.chunks(BATCH) {
-            let reply = self.master.accept(&ids(batch)).await;
-            self.confirm(batch, Some(&reply), look).await;
+        // Those that need no receipt first do not wait for those that do.
+        let (slow, ready): (Vec<_>, Vec<_>) = grants.into_iter().partition(|one| one.1.write_receipt == When::Before);
+        for batch in ready.chunks(BATCH) {
+            self.accept_batch(batch, look).await;
+        }
+        for batch in slow.chunks(BATCH) {
+            let batch = self.with_receipts(batch, look).await;
+            self.accept_batch(&batch, look).await;
         }
     }
 
-    /// Reads an accept back. Without `reply` the accept is an earlier look's, which the master may
-    /// never have seen.
-    pub(super) async fn confirm(&self, grants: &[Granted], reply: Option<&Fallible<()>>, look: &mut Look) {
-        let outcomes = self.read_back(&ids(grants), |n, key| judge(&grants[n].1, key, reply)).await;
-        let outcomes = outcomes.unwrap_or_else(|failure| {
+    /// No receipt, no accept.
+    async fn with_receipts(&self, grants: &[Granted], look: &mut Look) -> Vec<Granted> {
+        let writes = stream::iter(grants).map(|(_, grant)| receipts::write(self.cloud, &grant.scope, &grant.receipt));
+        let results: Vec<_> = writes.buffered(RECEIPTS_AT_ONCE).collect().await;
+        let mut written = Vec::new();
+        for (granted, result) in grants.iter().cloned().zip(results) {
+            match result {
+                Ok(()) => written.push(granted),
+                Err(failure) => self.conclude(granted.0, Effect::Failed(failure), look),
+            }
+        }
+        look.receipts += written.len();
+        written
+    }
+
+    async fn accept_batch(&self, grants: &[Granted], look: &mut Look) {
+        if grants.is_empty() {
+            return;
+        }
+        let ids = Vec::from_iter(grants.iter().map(|(_, grant)| grant.receipt.minion.clone()));
+        let reply = self.master.accept(&ids).await;
+        let effects = self.confirm(&ids, |n, key| judge(&grants[n].1.receipt, key, &reply)).await;
+        let effects = effects.unwrap_or_else(|failure| {
             // Any key at all may be accepted now, so this fails the invocation, whosever key it is.
-            look.unconfirmed.extend_from_slice(grants);
+            look.unconfirmed = true;
             look.failures.push(failure.clone());
-            vec![Outcome::Failed(failure); grants.len()]
+            vec![Effect::Failed(failure); grants.len()]
         });
         let mut impostors = Vec::new();
-        for ((decision, grant), outcome) in grants.iter().cloned().zip(outcomes) {
-            match outcome {
-                Outcome::Swapped(found) => {
-                    impostors.push((
-                        decision,
-                        Removal { id: grant.id, state: KeyState::Accepted, fingerprint: Some(found) },
-                    ));
+        for ((decision, grant), effect) in grants.iter().cloned().zip(effects) {
+            match effect {
+                Effect::Swapped(found) if !self.is_vouched_for(&grant, found).await => {
+                    let removal =
+                        Removal { id: grant.receipt.minion, state: KeyState::Accepted, fingerprint: Some(found) };
+                    impostors.push((decision, removal));
+                    continue;
                 }
-                outcome => self.conclude(decision, outcome, look),
+                Effect::Done(_) if grant.write_receipt == When::After => self.receipts.add(grant.scope, grant.receipt),
+                _ => {}
             }
+            self.conclude(decision, effect, look);
         }
         self.expel(impostors, look).await;
     }
 
+    /// Sits out an outage: to any later look, a swapped key is just another accepted one.
+    async fn confirm(&self, ids: &[MinionId], judge: impl Fn(usize, &Key) -> Effect) -> Fallible<Vec<Effect>> {
+        let began = Instant::now();
+        let has_time = || began.elapsed() < PATIENCE && clock::time_left().is_none_or(|left| left > PAUSE * 2);
+        loop {
+            match self.read_back(ids, &judge).await {
+                Err(failure) if failure.fault.may_pass() && has_time() => sleep(PAUSE).await,
+                effects => return effects,
+            }
+        }
+    }
+
+    /// Whether the key that turned up is the instance's own, which another pass may have let in.
+    async fn is_vouched_for(&self, grant: &Grant, found: Fingerprint) -> bool {
+        let instances = self.cloud.instances(&grant.scope, &Query::Ids(vec![grant.receipt.instance.clone()])).await;
+        instances.iter().flatten().any(|instance| match instance.tag(FINGERPRINT_TAG) {
+            Some(proof) => proof.parse() == Ok(found),
+            None => instance.receipt().is_some_and(|receipt| receipt.is_for(&grant.receipt.minion, found)),
+        })
+    }
+
     /// Deletes keys that slipped in between the look and the accept, and fails for each.
     async fn expel(&self, impostors: Vec<(Decision, Removal)>, look: &mut Look) {
-        let outcomes = self.delete(&Vec::from_iter(impostors.iter().map(|one| one.1.clone()))).await;
-        for ((mut decision, removal), outcome) in impostors.into_iter().zip(outcomes) {
-            let ending = match outcome {
-                Outcome::Failed(failure) => format!("it could NOT be deleted ({failure}); delete it with salt-key -d"),
+        let effects = self.delete(&Vec::from_iter(impostors.iter().map(|one| one.1.clone()))).await;
+        for ((mut decision, removal), effect) in impostors.into_iter().zip(effects) {
+            let ending = match effect {
+                Effect::Failed(failure) => format!("it could NOT be deleted ({failure}); delete it with salt-key -d"),
                 _ => "it is no longer accepted".into(),
             };
             let message = format!("another key took the place of {} just before it was accepted; {ending}", removal.id);
@@ -63,21 +117,15 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
     }
 }
 
-fn ids(grants: &[Granted]) -> Vec<MinionId> {
-    grants.iter().map(|(_, grant)| grant.id.clone()).collect()
-}
-
-fn judge(grant: &Grant, key: &Key, reply: Option<&Fallible<()>>) -> Outcome {
-    match (key.state(), key.fingerprint(), reply) {
-        (Some(KeyState::Rejected), ..) => Outcome::Rejected,
-        (Some(KeyState::Accepted), Some(found), _) if found == grant.fingerprint || grant.vouched.contains(&found) => {
-            Outcome::Done(Some(found))
-        }
-        (Some(KeyState::Accepted), Some(found), _) => Outcome::Swapped(found),
-        (Some(KeyState::Pending), Some(found), Some(reply)) if found == grant.fingerprint => {
+fn judge(decided: &Receipt, key: &Key, reply: &Fallible<()>) -> Effect {
+    match (key.state(), key.fingerprint()) {
+        (Some(KeyState::Rejected), _) => Effect::Rejected,
+        (Some(KeyState::Accepted), Some(found)) if found == decided.fingerprint => Effect::Done(Some(found)),
+        (Some(KeyState::Accepted), Some(found)) => Effect::Swapped(found),
+        (Some(KeyState::Pending), Some(found)) if found == decided.fingerprint => {
             let advice = "Salt skips a malformed key, so check it with salt-key -p";
-            Outcome::not_done(reply, format!("{} is still pending after key.accept; {advice}", grant.id))
+            Effect::not_done(reply, format!("{} is still pending after key.accept; {advice}", decided.minion))
         }
-        _ => Outcome::Changed,
+        _ => Effect::Changed,
     }
 }

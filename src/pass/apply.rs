@@ -18,7 +18,7 @@ const SECOND_READ: Duration = Duration::from_millis(500);
 
 /// What became of one write.
 #[derive(Clone)]
-pub enum Outcome {
+pub enum Effect {
     Done(Option<Fingerprint>),
     /// An operator rejected the key meanwhile.
     Rejected,
@@ -29,7 +29,7 @@ pub enum Outcome {
     Failed(Failure),
 }
 
-impl Outcome {
+impl Effect {
     /// The write's own error says most; without one, the master claimed work that it did not do.
     pub fn not_done(reply: &Fallible<()>, message: String) -> Self {
         Self::Failed(reply.clone().err().unwrap_or_else(|| Fault::KeyMismatch.because(message)))
@@ -41,7 +41,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         let (mut grants, mut removals) = (Vec::new(), Vec::new());
         for Step { decision, write } in steps {
             let decision = self.signed(decision);
-            match write.filter(|_| !self.rules.dry_run) {
+            match write.filter(|_| !self.dry_run) {
                 Some(Write::Accept(grant)) => grants.push((decision, grant)),
                 Some(Write::Delete(removal)) => removals.push((decision, removal)),
                 None => look.decisions.push(decision),
@@ -49,8 +49,8 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         }
         self.accept(grants, look).await;
         let (decisions, removals): (Vec<_>, Vec<_>) = removals.into_iter().unzip();
-        for (decision, outcome) in decisions.into_iter().zip(self.delete(&removals).await) {
-            self.conclude(decision, outcome, look);
+        for (decision, effect) in decisions.into_iter().zip(self.delete(&removals).await) {
+            self.conclude(decision, effect, look);
         }
     }
 
@@ -58,9 +58,9 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
     pub(super) async fn read_back(
         &self,
         ids: &[MinionId],
-        judge: impl Fn(usize, &Key) -> Outcome,
-    ) -> Fallible<Vec<Outcome>> {
-        let read = async || -> Fallible<Vec<Outcome>> {
+        judge: impl Fn(usize, &Key) -> Effect,
+    ) -> Fallible<Vec<Effect>> {
+        let read = async || -> Fallible<Vec<Effect>> {
             let keys = self.master.print(ids).await?;
             let gone = Key::default();
             Ok(ids.iter().enumerate().map(|(n, id)| judge(n, keys.get(id.as_str()).unwrap_or(&gone))).collect())
@@ -69,7 +69,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             message: format!("the write for {} was sent, but could not be read back: {failure}", some_of(ids)),
             ..failure
         })?;
-        let is_doubtful = |outcome: &Outcome| matches!(outcome, Outcome::Failed(_) | Outcome::Changed);
+        let is_doubtful = |effect: &Effect| matches!(effect, Effect::Failed(_) | Effect::Changed);
         if !first.iter().any(is_doubtful) {
             return Ok(first);
         }
@@ -81,18 +81,18 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
     }
 
     /// Leaves an accept or a revoke in the report only when the master showed it.
-    pub(super) fn conclude(&self, mut decision: Decision, outcome: Outcome, look: &mut Look) {
-        match outcome {
-            Outcome::Done(fingerprint) => {
+    pub(super) fn conclude(&self, mut decision: Decision, effect: Effect, look: &mut Look) {
+        match effect {
+            Effect::Done(fingerprint) => {
                 decision.fingerprint = fingerprint;
                 (self.on_change)(&decision);
             }
-            Outcome::Rejected => decision.overrule(Ignore::Rejected, "an operator rejected this key just now"),
-            Outcome::Changed | Outcome::Swapped(_) => {
+            Effect::Rejected => decision.overrule(Ignore::Rejected, "an operator rejected this key just now"),
+            Effect::Changed | Effect::Swapped(_) => {
                 look.stale = true;
                 decision.overrule(Hold::Unknown, "the key changed after it was looked at, and was left alone");
             }
-            Outcome::Failed(failure) => {
+            Effect::Failed(failure) => {
                 let detail = format!("the {} is not confirmed: {failure}", decision.verdict.action());
                 decision.overrule(Hold::Unknown, detail);
                 look.failures.push(Failure { instance_id: decision.instance_id.clone(), ..failure });

@@ -1,6 +1,6 @@
 //! Deleting keys.
 
-use super::{Pass, apply::Outcome};
+use super::{Pass, apply::Effect};
 use crate::{
     model::*,
     plan::Removal,
@@ -9,14 +9,14 @@ use crate::{
 
 impl<M: Master, C: Cloud> Pass<'_, M, C> {
     /// Sends at most one delete, since each makes the whole fleet authenticate again.
-    pub(super) async fn delete(&self, removals: &[Removal]) -> Vec<Outcome> {
+    pub(super) async fn delete(&self, removals: &[Removal]) -> Vec<Effect> {
         if removals.is_empty() {
             return Vec::new();
         }
-        self.delete_unchanged(removals).await.unwrap_or_else(|failure| vec![Outcome::Failed(failure); removals.len()])
+        self.delete_unchanged(removals).await.unwrap_or_else(|failure| vec![Effect::Failed(failure); removals.len()])
     }
 
-    async fn delete_unchanged(&self, removals: &[Removal]) -> Fallible<Vec<Outcome>> {
+    async fn delete_unchanged(&self, removals: &[Removal]) -> Fallible<Vec<Effect>> {
         // Salt 3008 deletes a name in whatever state it has reached, so look once more first.
         let ids: Vec<_> = removals.iter().map(|removal| removal.id.clone()).collect();
         let before = self.master.print(&ids).await?;
@@ -25,8 +25,8 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             before.get(removal.id.as_str()).filter(|key| key.is(removal.state)).filter(is_same)
         };
         let skipped = |removal: &Removal| match before.get(removal.id.as_str()) {
-            Some(key) if key.is(KeyState::Rejected) => Outcome::Rejected,
-            _ => Outcome::Changed,
+            Some(key) if key.is(KeyState::Rejected) => Effect::Rejected,
+            _ => Effect::Changed,
         };
         let entries: Vec<_> = (removals.iter())
             .filter_map(|removal| Some(unchanged(removal)?.states().map(|state| (state, removal.id.clone()))))
@@ -44,9 +44,9 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             let may_be_back = removal.state != KeyState::Accepted && reply.is_ok();
             if remains && !may_be_back {
                 let message = format!("{} is still there after key.delete_dict; see the master's log", removal.id);
-                Outcome::not_done(&reply, message)
+                Effect::not_done(&reply, message)
             } else {
-                Outcome::Done(old.fingerprint())
+                Effect::Done(old.fingerprint())
             }
         })
         .await

@@ -13,6 +13,8 @@ pub struct Ledger {
     decisions: BTreeMap<Subject, (Decision, bool)>,
     errors: Vec<Failure>,
     warnings: Vec<Failure>,
+    pub checks: Option<Vec<Check>>,
+    pub receipts: usize,
 }
 
 impl Ledger {
@@ -34,6 +36,14 @@ impl Ledger {
         self.decisions.retain(|_, (decision, _)| decision.verdict.is_change());
     }
 
+    pub fn decisions(&self) -> impl Iterator<Item = &Decision> {
+        self.decisions.values().map(|entry| &entry.0)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
     pub fn fail(&mut self, failure: Failure) {
         add_once(&mut self.errors, failure);
     }
@@ -43,6 +53,10 @@ impl Ledger {
     }
 
     pub fn merge(&mut self, other: Self) {
+        self.receipts += other.receipts;
+        if let Some(checks) = other.checks {
+            self.checks.get_or_insert_default().extend(checks);
+        }
         other.decisions.into_values().for_each(|(decision, listed)| self.record(decision, listed));
         other.errors.into_iter().for_each(|failure| self.fail(failure));
         other.warnings.into_iter().for_each(|failure| self.warn(failure));
@@ -55,7 +69,8 @@ impl Ledger {
         for subject in keyless {
             self.decisions.remove(&subject);
         }
-        let mut report = Report { dry_run, errors: self.errors, warnings: self.warnings, ..Report::default() };
+        let Self { errors, warnings, checks, receipts, .. } = self;
+        let mut report = Report { dry_run, errors, warnings, checks, receipts, ..Report::default() };
         self.decisions.into_values().for_each(|(decision, listed)| report.add(decision, listed));
         report.decisions.sort_by_key(|decision| (decision.verdict.rank(), decision.verdict.reason()));
         report

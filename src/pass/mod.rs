@@ -2,10 +2,12 @@
 
 mod accept;
 mod apply;
+mod command;
 mod delete;
 mod ledger;
 mod observe;
 mod pace;
+mod receipts;
 mod wait;
 
 use std::collections::BTreeMap;
@@ -13,11 +15,14 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use self::{ledger::Ledger, observe::Sight};
+use self::{
+    ledger::Ledger,
+    observe::{Sight, Strangers},
+};
 use crate::{
     clock::Clock,
     model::*,
-    plan::{self, Occasion, Plan, Snapshot},
+    plan::Occasion,
     ports::{Cloud, Master},
 };
 
@@ -38,6 +43,8 @@ struct Pass<'a, M, C> {
     scopes: &'a [Scope],
     occasion: &'a Occasion,
     event_id: Option<&'a str>,
+    dry_run: bool,
+    receipts: &'a receipts::Queue,
     on_change: fn(&Decision),
     clock: Clock,
 }
@@ -47,65 +54,103 @@ struct Pass<'a, M, C> {
 struct Look {
     decisions: Vec<Decision>,
     failures: Vec<Failure>,
+    warnings: Vec<Failure>,
+    checks: Option<Vec<Check>>,
     awaited: BTreeMap<InstanceId, Timestamp>,
-    /// The accepts that were sent, but could not be read back.
-    unconfirmed: Vec<accept::Granted>,
+    /// How many receipts were written ahead of their accepts.
+    receipts: usize,
+    /// An accept was sent, but could not be read back.
+    unconfirmed: bool,
     /// A key changed under the look, so another might decide differently.
     stale: bool,
 }
 
 impl<M: Master, C: Cloud> Gate<M, C> {
     pub async fn run(&self, requests: &[Request], clock: Clock) -> Report {
-        let mut ledger = Ledger::default();
-        for request in requests {
-            let Request::Event(event) = request;
-            if let Err(failure) = self.event(event, clock, &mut ledger).await {
-                ledger.fail(failure);
+        let dry_run = self.rules.dry_run || requests.iter().all(Request::only_reads);
+        let (queue, writer) = receipts::writer(&self.cloud, dry_run);
+        let work = async move {
+            let mut ledger = Ledger::default();
+            for request in requests {
+                match self.handle(request, dry_run, &queue, clock).await {
+                    Ok(outcome) => ledger.merge(outcome),
+                    Err(failure) => ledger.fail(failure),
+                }
             }
-        }
-        ledger.into_report(self.rules.dry_run)
+            ledger
+        };
+        let (mut ledger, written) = tokio::join!(work, writer);
+        ledger.merge(written);
+        ledger.into_report(dry_run)
     }
 
-    async fn event(&self, event: &Event, clock: Clock, ledger: &mut Ledger) -> Fallible<()> {
-        let scope = event.scope(&self.cloud.home().await?);
-        let scopes = self.cloud.watched().await?;
-        if !scopes.contains(&scope) {
-            let detail = format!("the event is from {scope}, and saltgate watches {}", some_of(&scopes));
-            let decision = Decision::new(Ignore::Unwatched, detail).on_id(&event.instance, Some(&scope));
-            ledger.record(Decision { event_id: event.id.clone(), ..decision }, true);
-            return Ok(());
-        }
-        // An event from the future must not stretch the wait.
-        let time = event.time.map_or(clock.now(), |time| time.min(clock.now()));
-        let occasion = Occasion::Event { instance: event.instance.clone(), scope, state: event.state, time };
+    async fn handle(
+        &self,
+        request: &Request,
+        dry_run: bool,
+        receipts: &receipts::Queue,
+        clock: Clock,
+    ) -> Fallible<Ledger> {
+        let scopes = &self.cloud.watched().await?;
+        let mut ledger = Ledger::default();
+        let occasion = &match request {
+            Request::Event(event) => {
+                let scope = event.scope(&self.cloud.home().await?);
+                if !scopes.contains(&scope) {
+                    ledger.record(unwatched(event, &scope, scopes), true);
+                    return Ok(ledger);
+                }
+                // An event from the future must not stretch the wait.
+                let time = event.time.map_or(clock.now(), |time| time.min(clock.now()));
+                Occasion::Event { instance: event.instance.clone(), scope, state: event.state, time }
+            }
+            Request::Sweep | Request::Plan => Occasion::Sweep,
+            Request::List => Occasion::List,
+            Request::Explain(text) => Occasion::Explain(text.clone()),
+            Request::Admit(id) => Occasion::Admit(id.clone()),
+            Request::Prune(ids) => Occasion::Prune(ids.clone()),
+            // Not a pass: the app runs it.
+            Request::Doctor => return Ok(ledger),
+        };
+        let event_id = if let Request::Event(event) = request { event.id.as_deref() } else { None };
         // Each master is settled on its own, so that a slow one delays no other.
         let passes = self.masters.iter().map(async |master| {
             let (cloud, rules, on_change) = (&self.cloud, &self.rules, self.on_change);
-            let event_id = event.id.as_deref();
-            Pass { master, cloud, rules, scopes: &scopes, occasion: &occasion, event_id, on_change, clock }.wait().await
+            let pass = Pass { master, cloud, rules, scopes, occasion, event_id, dry_run, receipts, on_change, clock };
+            match occasion {
+                Occasion::Event { instance, scope, state, .. } => pass.wait(instance, scope, *state).await,
+                _ => pass.command().await,
+            }
         });
         join_all(passes).await.into_iter().for_each(|one| ledger.merge(one));
-        Ok(())
+        command::refusals(occasion, &mut ledger);
+        Ok(ledger)
+    }
+}
+
+fn unwatched(event: &Event, scope: &Scope, watched: &[Scope]) -> Decision {
+    let detail = format!("the event is from {scope}, and saltgate watches {}", some_of(watched));
+    Decision {
+        event_id: event.id.clone(),
+        ..Decision::new(Ignore::Unwatched, detail).on_id(&event.instance, Some(scope))
     }
 }
 
 impl<M: Master, C: Cloud> Pass<'_, M, C> {
     /// Plans on what was observed, and carries the plan out.
-    async fn settle(&self, mut sight: Sight) -> Fallible<Look> {
-        let mut plan = self.plan(&sight);
-        if !plan.unread.is_empty() {
-            sight.keys.extend(self.master.print(&Vec::from_iter(plan.unread)).await?);
-            plan = self.plan(&sight);
-        }
-        let stale = !plan.unread.is_empty();
-        let mut look = Look { failures: sight.failures, awaited: plan.awaited, stale, ..Look::default() };
+    async fn settle(&self, mut sight: Sight, strangers: &mut Strangers) -> Fallible<Look> {
+        let plan = self.plan_fully(&mut sight, strangers).await?;
+        let mut look = Look {
+            failures: sight.failures,
+            warnings: plan.warnings,
+            checks: plan.checks,
+            awaited: plan.awaited,
+            stale: !plan.wants.prints.is_empty(),
+            ..Look::default()
+        };
         self.apply(plan.steps, &mut look).await;
+        plan.adoptions.into_iter().for_each(|(scope, receipt)| self.receipts.add(scope, receipt));
         Ok(look)
-    }
-
-    fn plan(&self, sight: &Sight) -> Plan {
-        let Sight { keys, inventory, .. } = sight;
-        plan::plan(&Snapshot { rules: self.rules, occasion: self.occasion, keys, inventory, now: self.clock.now() })
     }
 
     fn on_master(&self, failure: Failure) -> Failure {

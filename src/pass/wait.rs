@@ -10,14 +10,12 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     Look, Pass,
-    accept::Granted,
     ledger::Ledger,
     observe::{Sight, Strangers},
-    pace::{self, Pace, Timer},
+    pace::{self, PATIENCE, Pace, Timer},
 };
 use crate::{
     model::*,
-    plan::Occasion,
     ports::{Cloud, Master},
 };
 
@@ -26,8 +24,6 @@ const REFRESH: Duration = Duration::from_secs(10);
 const DEAD_SURVEY: Duration = Duration::from_secs(30);
 /// How long after its last accept a waiter stays for other instances.
 const LINGER: Duration = Duration::from_secs(60);
-/// How long a waiter bears with a master or a scope that has stopped answering.
-const PATIENCE: Duration = Duration::from_secs(60);
 /// How often a look is repeated just because a key changed under it.
 const RELOOKS: u32 = 2;
 
@@ -43,7 +39,8 @@ struct Waiter<'a, M, C> {
     awaited: BTreeMap<InstanceId, Timestamp>,
     /// Whether the last look left the event's own instance wanting nothing more.
     is_settled: bool,
-    unconfirmed: Vec<Granted>,
+    /// An accept could not be read back, which no later look can make good.
+    unconfirmed: bool,
     refreshed: Timer,
     dead_surveyed: Timer,
     young_surveyed: Timer,
@@ -53,8 +50,7 @@ struct Waiter<'a, M, C> {
 }
 
 impl<M: Master, C: Cloud> Pass<'_, M, C> {
-    pub(super) async fn wait(&self) -> Ledger {
-        let Occasion::Event { instance: own, scope, state, .. } = self.occasion;
+    pub(super) async fn wait(&self, own: &InstanceId, scope: &Scope, state: State) -> Ledger {
         let waiter = Waiter {
             pass: self,
             own,
@@ -64,7 +60,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             strangers: Strangers::default(),
             awaited: BTreeMap::new(),
             is_settled: false,
-            unconfirmed: Vec::new(),
+            unconfirmed: false,
             refreshed: Timer::default(),
             dead_surveyed: Timer::default(),
             young_surveyed: Timer::default(),
@@ -72,7 +68,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             failing_since: None,
             relooks: 0,
         };
-        waiter.run(*state == State::Running && !self.rules.key_wait.is_zero()).await
+        waiter.run(state == State::Running && !self.rules.key_wait.is_zero()).await
     }
 }
 
@@ -89,7 +85,7 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
                 self.looks_again(pace) || own_wait.is_some() || may_wait && self.others_are_coming().await
             } else {
                 let has_reason = was_waiting && own_wait.is_some() || may_wait && self.is_settled;
-                (has_reason || !self.unconfirmed.is_empty()) && self.bears(&errors)
+                has_reason && !self.unconfirmed && self.bears(&errors)
             };
             let next = pace.next_look(began, own_wait);
             if !stays || leave_by.is_some_and(|leave_by| next >= leave_by) {
@@ -105,7 +101,7 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
     fn leave(mut self, errors: Vec<Failure>) -> Ledger {
         for failure in errors.into_iter().map(|failure| self.pass.on_master(failure)) {
             // An outage while it stays on for others takes nothing from the event's own result.
-            if self.is_settled && self.unconfirmed.is_empty() && failure.fault.may_pass() {
+            if self.is_settled && !self.unconfirmed && failure.fault.may_pass() {
                 self.ledger.warn(failure);
             } else {
                 self.ledger.fail(failure);
@@ -116,15 +112,6 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
 
     /// Looks, and returns the failures that touch the event's instance.
     async fn turn(&mut self) -> (Pace, Vec<Failure>) {
-        // These come first: a listing would show a swapped key as just another accepted one.
-        if !self.unconfirmed.is_empty() {
-            let mut look = Look::default();
-            self.pass.confirm(&std::mem::take(&mut self.unconfirmed), None, &mut look).await;
-            let errors = self.enter(look);
-            if !errors.is_empty() {
-                return (Pace::Busy, errors);
-            }
-        }
         let (pace, errors) = match self.look().await {
             Ok(None) => return (Pace::Idle, Vec::new()),
             Ok(Some(look)) => {
@@ -155,7 +142,7 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         self.keys = Some(keys.clone());
         let more = Vec::from_iter(self.dead_surveyed.restart_after(DEAD_SURVEY).then_some(Query::Dead));
         let sight = self.pass.observe_around(keys, (self.own, self.scope), more, &mut self.strangers).await;
-        self.pass.settle(sight).await.map(Some)
+        self.pass.settle(sight, &mut self.strangers).await.map(Some)
     }
 
     /// Notes who is still awaited. A look that could not tell changes nothing.
@@ -185,6 +172,7 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         warnings.into_iter().for_each(|failure| self.ledger.warn(self.pass.on_master(failure)));
 
         self.unconfirmed = look.unconfirmed;
+        self.ledger.receipts += look.receipts;
         self.ledger.forget_findings();
         for decision in look.decisions {
             self.remember(&decision);
@@ -196,7 +184,7 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
 
     /// Applies a change to the remembered listing, so that it does not pass for news.
     fn remember(&mut self, decision: &Decision) {
-        let (Some(keys), Some(name), false) = (&mut self.keys, &decision.minion_id, self.pass.rules.dry_run) else {
+        let (Some(keys), Some(name), false) = (&mut self.keys, &decision.minion_id, self.pass.dry_run) else {
             return;
         };
         match decision.verdict {
@@ -235,11 +223,11 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
             let now = self.pass.clock.now();
             let mut sight = Sight { keys: keys.clone(), ..Sight::default() };
             self.pass
-                .ask(&[self.scope], vec![Query::StartedBetween(now - self.pass.rules.key_wait, now)], &mut sight)
+                .ask([self.scope], &[Query::StartedBetween(now - self.pass.rules.key_wait, now)], &mut sight)
                 .await;
             match sight.failures.pop() {
                 Some(failure) => self.ledger.warn(failure),
-                None => self.awaited = self.pass.plan(&sight).awaited,
+                None => self.awaited = self.pass.plan(&sight, now).awaited,
             }
             // The looks answer for the event's own instance, and it is settled.
             self.awaited.remove(self.own);

@@ -10,7 +10,8 @@ use strum::VariantNames;
 use super::Place;
 use crate::model::*;
 
-pub const EXPECTED: &str = "an EC2 state-change event, bare or in an SQS, SNS, Salt engine or Lambda failure wrapper";
+pub const EXPECTED: &str = "an EC2 state-change event (bare, or in an SQS, SNS, Salt engine or Lambda failure wrapper), \
+    a scheduled event, or a command such as {\"action\": \"sweep\"}";
 const STATE_CHANGE: &str = "EC2 Instance State-change Notification";
 
 pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
@@ -18,6 +19,9 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
         let place = error.path().iter().fold(place.clone(), |place, step| place.member(&step.to_string()));
         place.refuse(format!("is not as EventBridge writes it: {}", error.inner()))
     })?;
+    if event.detail_type == "Scheduled Event" {
+        return Ok(Request::Sweep);
+    }
     for (name, found, wanted) in
         [("detail-type", &event.detail_type, STATE_CHANGE), ("source", &event.source, "aws.ec2")]
     {
@@ -37,7 +41,10 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
     }))
 }
 
-fn field<T, E: Display>((value, place): (Option<&Value>, Place), parse: impl Fn(&str) -> Result<T, E>) -> Fallible<T> {
+pub fn field<T, E: Display>(
+    (value, place): (Option<&Value>, Place),
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Fallible<T> {
     let text = value.and_then(Value::as_str);
     parse(text.unwrap_or_default().trim()).map_err(|expected| {
         let found = value.map_or("missing".into(), |value| text.map_or_else(|| quoted(&value.to_string()), quoted));

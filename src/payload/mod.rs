@@ -1,5 +1,6 @@
 //! From whatever was sent or pasted to the requests in it.
 
+mod action;
 mod event;
 #[cfg(test)]
 mod tests;
@@ -34,12 +35,22 @@ pub fn read(source: impl Read) -> Fallible<Vec<Request>> {
     check_size(bytes.len())?;
     let top = Place::default();
     let text = text::decode(&bytes).map_err(|problem| top.refuse(problem))?;
-    unwrap(&text::parse(&text).map_err(|problem| top.refuse(problem))?, &top)
+    requests(&text::parse(&text).map_err(|problem| top.refuse(problem))?)
 }
 
 pub fn from_value(value: &Value) -> Fallible<Vec<Request>> {
     check_size(value.to_string().len())?;
-    unwrap(value, &Place::default())
+    requests(value)
+}
+
+fn requests(value: &Value) -> Fallible<Vec<Request>> {
+    let mut requests = unwrap(value, &Place::default())?;
+    requests.dedup();
+    // One report cannot be both a dry run and a real one.
+    if requests.len() > 1 && requests.iter().any(Request::only_reads) {
+        return Err(Place::default().refuse("has plan, list, explain or doctor among other requests; send it alone"));
+    }
+    Ok(requests)
 }
 
 fn check_size(bytes: usize) -> Fallible<()> {
@@ -96,6 +107,9 @@ fn unwrap(value: &Value, place: &Place) -> Fallible<Vec<Request>> {
 fn open(object: &Map<String, Value>, place: &Place) -> Fallible<Vec<Request>> {
     if object.contains_key("detail-type") || object.contains_key("detail") {
         return Ok(vec![event::read(object, place)?]);
+    }
+    if object.contains_key("action") {
+        return Ok(vec![action::read(object, place)?]);
     }
     if let Some((name, inner)) = WRAPPERS.iter().find_map(|name| object.get_key_value(*name)) {
         return unwrap(inner, &place.member(name));

@@ -119,6 +119,34 @@ fn a_bad_value_is_named_with_its_place() {
 }
 
 #[test]
+fn a_schedule_is_a_sweep_and_an_action_is_its_command() {
+    let web1 = || "web1".parse().unwrap();
+    for (payload, request) in [
+        (json!({"detail-type": "Scheduled Event", "source": "aws.events", "detail": {}}), Request::Sweep),
+        (json!({"action": "list"}), Request::List),
+        (json!({"action": "explain", "id": "a,*"}), Request::Explain("a,*".into())),
+        (json!({"action": "admit", "id": "web1"}), Request::Admit(web1())),
+        (json!({"action": "prune", "ids": ["web1"]}), Request::Prune(vec![web1()])),
+    ] {
+        assert_eq!(from_value(&payload).unwrap(), [request]);
+    }
+}
+
+#[test]
+fn a_command_that_might_be_misread_is_refused() {
+    for (payload, hint) in [
+        (json!({"action": "sweep", "dry_run": true}), "dry_run"),
+        (json!({"action": "invoke"}), "`sweep`"),
+        (json!({"action": "admit"}), "missing field `id`"),
+        (json!({"action": "prune", "ids": ["web*"]}), "a minion id"),
+        (json!({"action": "prune", "ids": []}), "is empty"),
+        (json!([{"action": "plan"}, {"action": "sweep"}]), "alone"),
+    ] {
+        assert!(refusal(&payload).contains(hint), "{}", refusal(&payload));
+    }
+}
+
+#[test]
 fn size_and_depth_are_limited() {
     let nested = |depth| (0..depth).fold(event(), |inner, _| json!({"message": inner.to_string()}));
     assert_eq!(only_event(&nested(8)), only_event(&event()));

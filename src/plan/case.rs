@@ -1,6 +1,6 @@
 //! One instance, with every key that claims it.
 
-use super::Plan;
+use super::{Plan, Removal, Write};
 use crate::model::*;
 
 pub struct Case<'a> {
@@ -8,13 +8,28 @@ pub struct Case<'a> {
     pub claims: Vec<Claim<'a>>,
     /// A rejected key of this instance, which bans it under every spelling.
     pub ban: Option<MinionId>,
-    /// Its protected keys. They are never changed, but an accepted one is the instance's one key.
-    pub protected: Vec<Claim<'a>>,
+    /// An accepted key that is not to be changed on this instance's account, being protected or
+    /// perhaps another's. It still counts as the instance's one key.
+    pub fixed: Option<MinionId>,
 }
 
 pub struct Claim<'a> {
     pub id: MinionId,
     pub key: &'a Key,
+    pub bond: Bond,
+}
+
+/// What ties a key to an instance.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Bond {
+    /// The name carries the instance's id.
+    Carried,
+    /// The instance's receipt is for this key.
+    Receipt,
+    /// Only the name. That may admit a key, but never deletes one.
+    Name,
+    /// Only the name, while the key is on the receipt of another instance, which still exists.
+    Borrowed(InstanceId),
 }
 
 /// Why a key goes no further.
@@ -26,28 +41,41 @@ pub fn stop<T>(verdict: impl Into<Verdict>, detail: impl Into<String>) -> Result
 
 impl<'a> Case<'a> {
     pub fn new(instance: &'a Instance) -> Self {
-        Self { instance, claims: Vec::new(), ban: None, protected: Vec::new() }
+        Self { instance, claims: Vec::new(), ban: None, fixed: None }
     }
 
     pub fn claims_in(&self, state: KeyState) -> impl Iterator<Item = &Claim<'a>> {
         self.claims.iter().filter(move |claim| claim.key.is(state))
     }
 
-    pub fn accepted(&self) -> Option<&Claim<'a>> {
-        self.claims.iter().chain(&self.protected).find(|claim| claim.key.is(KeyState::Accepted))
+    pub fn accepted(&self) -> impl Iterator<Item = &MinionId> {
+        self.claims_in(KeyState::Accepted).map(|claim| &claim.id).chain(&self.fixed)
     }
 
     pub fn decision(&self, claim: &Claim, verdict: impl Into<Verdict>, detail: impl Into<String>) -> Decision {
-        Decision::new(verdict, detail).on_key(claim.id.as_str(), claim.key).on_instance(self.instance)
+        claim.decision(verdict, detail).on_instance(self.instance)
     }
 }
 
 impl Claim<'_> {
+    pub fn decision(&self, verdict: impl Into<Verdict>, detail: impl Into<String>) -> Decision {
+        Decision::new(verdict, detail).on_key(self.id.as_str(), self.key)
+    }
+
     /// The key's fingerprint. Without it the plan asks for it, and the key is held.
     pub fn fingerprint(&self, plan: &mut Plan) -> Result<Fingerprint, Stop> {
         self.key.fingerprint().ok_or_else(|| {
-            plan.unread.insert(self.id.clone());
+            plan.wants.prints.insert(self.id.clone());
             (Hold::Unknown.into(), "the key changed while it was being read".into())
         })
+    }
+
+    /// Plans to delete every entry under the name.
+    pub fn delete(&self, decision: Decision, plan: &mut Plan) {
+        // Any key that carries a dead instance's id may go. A bare name may be another's by now.
+        let fingerprint = self.key.fingerprint().filter(|_| self.bond != Bond::Carried);
+        if let Some(state) = self.key.state() {
+            plan.write(decision, Write::Delete(Removal { id: self.id.clone(), state, fingerprint }));
+        }
     }
 }

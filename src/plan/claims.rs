@@ -1,87 +1,164 @@
-//! Which key belongs to which instance.
+//! Sorting the keys into cases, and deciding on those that belong to no listed instance.
 
 use std::collections::BTreeMap;
 
 use super::{
     Plan, Snapshot,
-    case::{Case, Claim},
-    revoke,
+    case::{Bond, Case, Claim, Stop, stop},
+    owner, revoke,
 };
 use crate::model::*;
 
-/// Decides on the keys that belong to no listed instance, and returns a case for each instance.
+struct Sorter<'a, 'p> {
+    world: &'p Snapshot<'a>,
+    plan: &'p mut Plan,
+    fleet: Fleet<'a>,
+    cases: BTreeMap<&'a InstanceId, Case<'a>>,
+}
+
+/// Returns a case for each listed instance.
 pub fn sort<'a>(world: &Snapshot<'a>, plan: &mut Plan) -> Vec<Case<'a>> {
-    let instances = world.inventory.instances.iter();
-    let mut cases: BTreeMap<_, _> = instances.map(|(id, instance)| (id, Case::new(instance))).collect();
+    let cases = world.inventory.instances.iter().map(|(id, instance)| (id, Case::new(instance))).collect();
+    let mut sorter = Sorter { world, plan, fleet: Fleet::new(world.rules, world.inventory), cases };
     for (name, key) in world.keys {
-        let Ok(id) = name.parse::<MinionId>() else {
-            let decision = set_aside(world, name, key).unwrap_or_else(|| unsafe_id(key));
-            plan.note(decision.on_key(name, key));
-            continue;
+        sorter.place(name, key);
+    }
+    sorter.cases.into_values().collect()
+}
+
+impl<'a> Sorter<'a, '_> {
+    fn place(&mut self, name: &str, key: &'a Key) {
+        let Snapshot { rules, inventory, .. } = *self.world;
+        let id = name.parse::<MinionId>().ok();
+        let carried = id.as_ref().map(|id| rules.templates.carried(id)).unwrap_or_default();
+        let is_name = id.as_ref().is_some_and(|id| rules.templates.name_only().any(|one| one.has_shape(id)));
+
+        let checked =
+            self.plan.check(name, "ours", is_ours(rules, name, key, id.is_some(), is_name || !carried.is_empty()));
+        let id = match (id, checked) {
+            (Some(id), Ok(())) => id,
+            (id, checked) => {
+                let (verdict, detail) = checked.err().unwrap_or_else(unmanaged);
+                let mut kin = Vec::from_iter(carried.iter().filter_map(|id| inventory.instances.get(id)));
+                kin.extend(id.iter().filter(|_| is_name).flat_map(|id| self.fleet.kin(id).all()));
+                return self.leave(Decision::new(verdict, detail).on_key(name, key), id.as_ref(), &kin);
+            }
         };
-        let carried = world.rules.templates.carried(&id);
-        if let Some(mut decision) = set_aside(world, name, key) {
-            for instance in &carried {
-                let Some(case) = cases.get_mut(instance) else { continue };
-                decision = decision.on_instance(case.instance);
-                if key.is(KeyState::Rejected) {
-                    case.ban = Some(id.clone());
-                } else {
-                    case.protected.push(Claim { id: id.clone(), key });
-                }
-            }
-            plan.note(decision.on_key(name, key));
-            continue;
-        }
-        let claim = Claim { id, key };
+        let claim = Claim { id, key, bond: Bond::Carried };
         match &carried[..] {
-            [] => plan.note(unmanaged().on_key(name, key)),
-            [instance] => match cases.get_mut(instance) {
-                Some(case) => case.claims.push(claim),
-                None => unlisted(world, &claim, instance, plan),
-            },
-            several => {
-                let detail = format!("the id carries more than one instance id: {}", some_of(several));
-                plan.note(Decision::new(Hold::Ambiguous, detail).on_key(name, key));
+            [] => self.by_name(claim),
+            // It may only look like an instance id, as a host named "deadbeef" does.
+            [instance] if is_name && matches!(inventory.lookup(instance), Lookup::Absent) && self.has_kin(&claim) => {
+                self.by_name(claim);
             }
+            [instance] => self.by_id(claim, instance, is_name),
+            several => self.hold(
+                &claim,
+                (Hold::Ambiguous.into(), format!("the id carries several instance ids: {}", some_of(several))),
+                &[],
+            ),
         }
     }
-    cases.into_values().collect()
+
+    /// Whether the name may lead to an instance.
+    fn has_kin(&self, claim: &Claim) -> bool {
+        !self.world.inventory.knows(&claim.id) || !self.fleet.kin(&claim.id).all().is_empty()
+    }
+
+    fn by_id(&mut self, claim: Claim<'a>, id: &InstanceId, is_name: bool) {
+        let (verdict, detail) = match self.world.inventory.lookup(id) {
+            Lookup::Found(instance) => return self.assign(claim, instance),
+            Lookup::NotAsked => {
+                if is_name && !self.fleet.kin(&claim.id).all().is_empty() {
+                    self.plan.wants.ids.insert(id.clone());
+                }
+                return;
+            }
+            Lookup::Unknown => unknown(self.world),
+            Lookup::Absent if claim.key.is(KeyState::Accepted) => {
+                if revoke::absent(self.world, &claim, id, self.plan) {
+                    return;
+                }
+                (Hold::Orphan.into(), format!("no watched account and region has {id}"))
+            }
+            Lookup::Absent => (Hold::NoInstance.into(), format!("EC2 does not list {id}")),
+        };
+        let _ = self.plan.check(claim.id.as_str(), "instance", stop(verdict, &detail));
+        self.plan.note(claim.decision(verdict, detail).on_id(id, None));
+    }
+
+    fn by_name(&mut self, claim: Claim<'a>) {
+        let kin = self.fleet.kin(&claim.id);
+        let all = kin.all();
+        if !self.world.inventory.knows(&claim.id) {
+            // An event leaves alone the keys that neither wait nor touch an instance that it saw.
+            if claim.key.is(KeyState::Pending) || !all.is_empty() {
+                self.plan.wants.names.insert(claim.id.clone());
+                self.hold(&claim, (Hold::Unknown.into(), "EC2 was not asked about this name yet".into()), &all);
+            }
+            return;
+        }
+        match owner::of(self.world, &claim, &kin, self.plan) {
+            Ok((instance, bond)) => self.assign(Claim { bond, ..claim }, instance),
+            Err(stop) => self.hold(&claim, stop, &all),
+        }
+    }
+
+    fn assign(&mut self, claim: Claim<'a>, instance: &Instance) {
+        let tie = match claim.bond {
+            Bond::Carried => "the id carries",
+            Bond::Receipt => "its receipt is on",
+            Bond::Name | Bond::Borrowed(_) => "the name leads to",
+        };
+        let _ =
+            self.plan.check(claim.id.as_str(), "instance", Ok(format!("{tie} {} in {}", instance.id, instance.scope)));
+        if let Some(case) = self.cases.get_mut(&instance.id) {
+            case.claims.push(claim);
+        }
+    }
+
+    fn hold(&mut self, claim: &Claim, (verdict, detail): Stop, kin: &[&Instance]) {
+        let _ = self.plan.check(claim.id.as_str(), "instance", stop(verdict, &detail));
+        // An orphan is nobody's, whoever once had its name.
+        let kin = if verdict.is(Hold::Orphan) { &[] } else { kin };
+        self.leave(claim.decision(verdict, detail), Some(&claim.id), kin);
+    }
+
+    /// Notes a key that stays as it is, and what it means for the instances that may own it.
+    fn leave(&mut self, mut decision: Decision, id: Option<&MinionId>, kin: &[&Instance]) {
+        let subject = self.world.occasion.subject();
+        for instance in kin {
+            if kin.len() == 1 || subject.as_ref() == Some(&instance.id) {
+                decision = decision.on_instance(instance);
+            }
+            match (self.cases.get_mut(&instance.id), decision.key_state) {
+                (Some(case), Some(KeyState::Rejected)) => case.ban = id.cloned(),
+                (Some(case), Some(KeyState::Accepted)) => case.fixed = id.cloned(),
+                _ => {}
+            }
+        }
+        self.plan.note(decision);
+    }
 }
 
-fn set_aside(world: &Snapshot, name: &str, key: &Key) -> Option<Decision> {
-    if world.rules.protected.is_match(name) {
-        Some(Decision::new(Ignore::Protected, "it matches ProtectedMinions"))
+fn is_ours(rules: &Rules, name: &str, key: &Key, is_safe: bool, has_shape: bool) -> Result<String, Stop> {
+    if rules.protected.is_match(name) {
+        stop(Ignore::Protected, "it matches ProtectedMinions")
     } else if key.is(KeyState::Rejected) {
-        Some(Decision::new(Ignore::Rejected, "an operator rejected this key"))
+        stop(Ignore::Rejected, "an operator rejected this key")
+    } else if !is_safe && key.is(KeyState::Pending) {
+        stop(Hold::UnsafeId, "an id is up to 160 characters of A-Z a-z 0-9 . _ -")
+    } else if !has_shape {
+        Err(unmanaged())
     } else {
-        None
+        Ok("it has a template's shape, and is neither protected nor rejected".into())
     }
 }
 
-fn unmanaged() -> Decision {
-    Decision::new(Ignore::Unmanaged, "the id fits none of MinionIdTemplates")
+pub fn unmanaged() -> Stop {
+    (Ignore::Unmanaged.into(), "the id fits none of MinionIdTemplates".into())
 }
 
-fn unsafe_id(key: &Key) -> Decision {
-    if key.is(KeyState::Pending) {
-        Decision::new(Hold::UnsafeId, "an id is up to 160 characters of A-Z a-z 0-9 . _ -")
-    } else {
-        unmanaged()
-    }
-}
-
-/// A key that carries the id of an instance that EC2 did not list.
-fn unlisted(world: &Snapshot, claim: &Claim, instance: &InstanceId, plan: &mut Plan) {
-    let about = |decision: Decision| decision.on_key(claim.id.as_str(), claim.key).on_id(instance, None);
-    match world.inventory.lookup(instance) {
-        Lookup::Found(_) | Lookup::NotAsked => {}
-        Lookup::Unknown => plan.note(about(unknown(world))),
-        Lookup::Absent if claim.key.is(KeyState::Accepted) => revoke::absent(world, claim, instance, plan),
-        Lookup::Absent => plan.note(about(Decision::new(Hold::NoInstance, format!("EC2 does not list {instance}")))),
-    }
-}
-
-pub fn unknown(world: &Snapshot) -> Decision {
-    Decision::new(Hold::Unknown, format!("EC2 did not answer for {}", some_of(&world.inventory.silent)))
+pub fn unknown(world: &Snapshot) -> Stop {
+    (Hold::Unknown.into(), format!("EC2 did not answer for {}", some_of(&world.inventory.silent)))
 }

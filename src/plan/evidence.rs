@@ -1,8 +1,8 @@
 //! Whether a pending key is the instance's own.
 
 use super::{
-    Grant, Plan, Snapshot,
-    case::{Case, Claim, Stop, stop},
+    Occasion, Plan, Snapshot,
+    case::{Bond, Case, Claim, Stop, stop},
 };
 use crate::model::*;
 
@@ -46,35 +46,46 @@ pub fn weigh(
     claim: &Claim,
     fingerprint: Fingerprint,
     plan: &mut Plan,
-) -> Result<(Accept, String, Grant), Stop> {
-    let proof = Proof::of(world, case.instance)?;
-    let vouched = proof.iter().map(|proof| proof.fingerprint).collect();
-    let grant = Grant { id: claim.id.clone(), fingerprint, vouched };
+) -> Result<(Accept, String), Stop> {
     // A name that does not fit the instance is no competitor, or any stranger could block it.
     let others = (case.claims.iter())
         .filter(|other| other.id != claim.id && world.rules.templates.fit(&other.id, case.instance))
-        .map(|other| Ok((other, other.fingerprint(plan)?)))
-        .collect::<Result<Vec<_>, Stop>>()?;
+        .map(|other| other.fingerprint(plan).map(|fingerprint| (other, fingerprint)));
+    // Collected first, so that the plan asks for all of them at once.
+    let others = Vec::from_iter(others).into_iter().collect::<Result<Vec<_>, Stop>>()?;
+    let receipt = case.instance.receipt().filter(|_| world.rules.receipts);
+    let is_on_receipt = receipt.as_ref().is_some_and(|receipt| receipt.is_for(&claim.id, fingerprint));
+    let is_operators_word = matches!(world.occasion, Occasion::Admit(id) if *id == claim.id);
 
-    if let Some(proof) = proof {
+    if let Some(proof) = Proof::of(world, case.instance)? {
         proof.check(fingerprint)?;
         return match others.iter().find(|other| other.0.key.is(KeyState::Pending) && other.1 == fingerprint) {
-            Some((twin, _)) => stop(Hold::Conflict, format!("the same key is also pending as {}", twin.id)),
-            None => Ok((proof.reason, format!("the key matches the instance's {}", proof.source), grant)),
+            Some((twin, _)) if !is_on_receipt => {
+                stop(Hold::Conflict, format!("the same key is also pending as {}", twin.id))
+            }
+            _ => Ok((proof.reason, format!("the key matches the instance's {}", proof.source))),
         };
     }
-    if let Some((other, _)) = others.iter().find(|other| other.0.key.is(KeyState::Pending) || other.1 != fingerprint) {
-        return stop(Hold::Conflict, format!("{} claims the same instance, and nothing says which is real", other.id));
+    if is_on_receipt {
+        return Ok((Accept::Receipt, "the instance joined with this id and key before".into()));
     }
-    if let Some(rival) = claim.key.rival() {
-        return stop(
-            Hold::Conflict,
-            format!("another key was denied under this id ({rival}), and nothing says which is real"),
-        );
+    if let (Some(Receipt { minion, fingerprint, .. }), false) = (receipt, is_operators_word) {
+        return stop(Hold::Conflict, format!("the instance joined before, as {minion} with the key {fingerprint}"));
     }
+    unopposed(claim, fingerprint, &others)?;
     let summary = case.instance.summary(world.now);
-    if case.instance.age(world.now) >= world.rules.window {
-        return stop(Hold::TooOld, format!("{summary}, and AdmissionWindow is {:#}", world.rules.window));
+    match &claim.bond {
+        _ if is_operators_word => Ok((Accept::Operator, format!("admitted by an operator; {summary}"))),
+        Bond::Borrowed(holder) => stop(Hold::Conflict, format!("this key is on the receipt of {holder}")),
+        _ if case.instance.age(world.now) < world.rules.window => Ok((Accept::Inventory, summary)),
+        _ => stop(Hold::TooOld, format!("{summary}, and AdmissionWindow is {:#}", world.rules.window)),
     }
-    Ok((Accept::Inventory, summary, grant))
+}
+
+fn unopposed(claim: &Claim, fingerprint: Fingerprint, others: &[(&Claim, Fingerprint)]) -> Result<(), Stop> {
+    let opponent = match others.iter().find(|other| other.0.key.is(KeyState::Pending) || other.1 != fingerprint) {
+        Some((other, _)) => Some(format!("{} claims the same instance", other.id)),
+        None => claim.key.rival().map(|rival| format!("another key was denied under this id ({rival})")),
+    };
+    opponent.map_or(Ok(()), |opponent| stop(Hold::Conflict, format!("{opponent}, and nothing says which is real")))
 }

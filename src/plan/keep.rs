@@ -2,14 +2,31 @@
 
 use super::{
     Plan, Snapshot,
-    case::{Case, Claim, Stop, stop},
+    adopt::{self, Adoptable},
+    case::{Bond, Case, Claim, Stop, stop},
     evidence::Proof,
+    revoke,
 };
 use crate::model::*;
 
-pub fn accepted(world: &Snapshot, case: &Case, plan: &mut Plan) {
+/// Returns the key that the instance could be given a receipt for.
+pub fn accepted<'a>(world: &Snapshot, case: &'a Case, plan: &mut Plan) -> Option<Adoptable<'a>> {
+    let mut adoptable = None;
     for claim in case.claims_in(KeyState::Accepted) {
-        let (verdict, detail) = match doubts(world, case, claim, plan) {
+        let name = claim.id.as_str();
+        let unexpired = plan.check(name, "expiry", revoke::unexpired(world, case.instance));
+        if let (Err((_, detail)), Bond::Carried | Bond::Receipt) = (&unexpired, &claim.bond) {
+            claim.delete(case.decision(claim, Revoke::Expired, detail), plan);
+            continue;
+        }
+        let (proven, unrivalled) = (proven(world, case, claim, plan), unrivalled(claim, plan));
+        let (proven, unrivalled) = (plan.check(name, "proof", proven), plan.check(name, "rivals", unrivalled));
+        if proven.is_ok() && adopt::is_adoptable(world, case, claim, unrivalled.is_ok()) {
+            adoptable = Some((case.instance, claim));
+        }
+        let unexpired = unexpired
+            .map_err(|(verdict, detail)| (verdict, detail + ", but no receipt shows that this key is its own"));
+        let (verdict, detail) = match unexpired.and(proven).and(unrivalled) {
             Err(stop) => stop,
             Ok(()) if matches!(case.instance.state, State::Stopping | State::Stopped) => {
                 (Keep::Stopped.into(), format!("{}; it may start again", case.instance.state))
@@ -18,21 +35,24 @@ pub fn accepted(world: &Snapshot, case: &Case, plan: &mut Plan) {
         };
         plan.note(case.decision(claim, verdict, detail));
     }
+    adoptable
 }
 
-fn doubts(world: &Snapshot, case: &Case, claim: &Claim, plan: &mut Plan) -> Result<(), Stop> {
-    let proof = Proof::of(world, case.instance)?;
-    if proof.is_none() && !claim.key.has(KeyState::Denied) {
-        return Ok(());
+fn proven(world: &Snapshot, case: &Case, claim: &Claim, plan: &mut Plan) -> Result<String, Stop> {
+    match Proof::of(world, case.instance)? {
+        Some(proof) => proof.check(claim.fingerprint(plan)?).map(|()| "the key matches the instance's proof".into()),
+        None => Ok("no proof speaks against the key".into()),
     }
-    let fingerprint = claim.fingerprint(plan)?;
-    if let Some(proof) = proof {
-        proof.check(fingerprint)?;
+}
+
+fn unrivalled(claim: &Claim, plan: &mut Plan) -> Result<String, Stop> {
+    if claim.key.has(KeyState::Denied) {
+        claim.fingerprint(plan)?;
     }
     match claim.key.rival() {
         Some(rival) => {
             stop(Hold::Conflict, format!("the accepted key stays, but another was denied under this id: {rival}"))
         }
-        None => Ok(()),
+        None => Ok("no other key was denied under this id".into()),
     }
 }

@@ -1,45 +1,70 @@
 //! The answer for an instance that was asked about, when no key speaks for it.
 
-use super::{Occasion, Plan, Snapshot, admit, claims};
+use super::{
+    Occasion, Plan, Snapshot, admit,
+    case::{Stop, stop},
+    claims, revoke,
+};
 use crate::model::*;
 
 pub fn subject(world: &Snapshot, plan: &mut Plan) {
-    let Occasion::Event { instance: id, scope, state, time } = world.occasion;
-    let lookup = world.inventory.lookup(id);
-    let mut decided = plan.steps.iter().map(|step| &step.decision).filter(|decision| decision.is_about(id)).peekable();
-    let has_decision = decided.peek().is_some();
-    let has_key = decided.any(|decision| decision.key_state == Some(KeyState::Accepted));
+    let Some(id) = world.occasion.subject() else { return };
+    let lookup = world.inventory.lookup(&id);
+    let decided = Vec::from_iter(plan.steps.iter().map(|step| &step.decision).filter(|one| one.is_about(&id)));
+    let has_key = decided.iter().any(|decision| decision.key_state == Some(KeyState::Accepted));
+    let is_decided = !decided.is_empty();
 
-    // EC2 can take minutes to list a new instance, so meanwhile its age counts from the event.
-    if !matches!(lookup, Lookup::Found(_)) && *state == State::Running && !has_key {
-        plan.awaited.insert(id.clone(), *time + world.rules.key_wait);
+    let (mut scope, mut is_said_dead) = (None, false);
+    if let Occasion::Event { scope: events_scope, state, time, .. } = world.occasion {
+        (scope, is_said_dead) = (Some(events_scope), state.is_dead());
+        // EC2 can take minutes to list a new instance, so meanwhile its age counts from the event.
+        if !matches!(lookup, Lookup::Found(_)) && *state == State::Running && !has_key {
+            plan.awaited.insert(id.clone(), *time + world.rules.key_wait);
+        }
     }
-    if has_decision {
+    if is_decided {
         return;
     }
-    plan.note(match lookup {
-        Lookup::Found(instance) => listed(world, instance).on_instance(instance),
-        Lookup::Absent if state.is_dead() => nothing_to_revoke("gone").on_id(id, Some(scope)),
-        Lookup::Absent => Decision::new(Hold::NoInstance, format!("EC2 does not list {id}")).on_id(id, Some(scope)),
-        Lookup::Unknown | Lookup::NotAsked => claims::unknown(world).on_id(id, Some(scope)),
-    });
+    let (verdict, detail) = match lookup {
+        Lookup::Found(instance) => {
+            scope = Some(&instance.scope);
+            listed(world, instance, plan)
+        }
+        Lookup::Absent if is_said_dead => nothing_to_revoke("gone"),
+        Lookup::Absent => (Hold::NoInstance.into(), format!("EC2 does not list {id}")),
+        Lookup::Unknown | Lookup::NotAsked => claims::unknown(world),
+    };
+    plan.note(Decision::new(verdict, detail).on_id(&id, scope));
 }
 
-fn nothing_to_revoke(state: impl std::fmt::Display) -> Decision {
-    Decision::new(Ignore::Unmanaged, format!("the instance is {state}, and has no key on this master"))
+fn nothing_to_revoke(state: impl std::fmt::Display) -> Stop {
+    (Ignore::Unmanaged.into(), format!("the instance is {state}, and has no key on this master"))
 }
 
-fn listed(world: &Snapshot, instance: &Instance) -> Decision {
+fn listed(world: &Snapshot, instance: &Instance, plan: &mut Plan) -> Stop {
     if instance.state.is_dead() {
         return nothing_to_revoke(instance.state);
     }
-    if let Err((verdict, detail)) = admit::running(instance).and_then(|()| admit::policy(world, instance)) {
-        return Decision::new(verdict, detail);
+    let id = instance.id.as_str();
+    let passed = (plan.check(id, "expiry", revoke::unexpired(world, instance)))
+        .and(plan.check(id, "running", admit::running(instance)))
+        .and(plan.check(id, "policy", admit::policy(world, instance)));
+    let (verdict, detail) = why_no_key(world, instance);
+    let _ = plan.check(id, "key", stop(verdict, &detail));
+    passed.err().unwrap_or((verdict, detail))
+}
+
+fn why_no_key(world: &Snapshot, instance: &Instance) -> Stop {
+    let summary = instance.summary(world.now);
+    let templates = &world.rules.templates;
+    if let Some((name, key)) = templates.names(instance).find_map(|name| world.keys.get_key_value(&name)) {
+        let verdict = if key.has(KeyState::Denied) { Hold::Conflict } else { Hold::NoKey };
+        return (verdict.into(), format!("{summary}, but another instance's key has its name, {}", quoted(name)));
     }
     let hint = (world.keys.iter().filter(|(_, key)| key.is(KeyState::Pending)))
         .filter_map(|(name, _)| name.parse().ok())
+        .filter(|id| !templates.fit(id, instance))
         .find_map(|id: MinionId| Some((suggest_template(&id, instance)?, id)))
         .map(|(template, id)| format!("; the pending key {id} would fit with {template} in MinionIdTemplates"));
-    let detail = format!("{}, and its minion has sent no key", instance.summary(world.now));
-    Decision::new(Hold::NoKey, detail + &hint.unwrap_or_default())
+    (Hold::NoKey.into(), format!("{summary}, and its minion has sent no key{}", hint.unwrap_or_default()))
 }

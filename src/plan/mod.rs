@@ -1,14 +1,18 @@
 //! The planner: a snapshot and the time in, every choice out. It does no I/O.
 //!
-//! Fingerprints are dear, so a snapshot starts without them. A plan lists those that it lacked,
-//! and holds what depends on them; the pass fetches them and plans again.
+//! Reads are dear, so a snapshot starts with few. A plan lists what it lacked, and holds what
+//! depends on that; the pass fetches it and plans again.
 
 mod admit;
+mod adopt;
+mod brakes;
 mod case;
 mod claims;
 mod evidence;
+mod focus;
 mod keep;
 mod keyless;
+mod owner;
 mod revoke;
 #[cfg(test)]
 mod tests;
@@ -17,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use self::case::Stop;
 use crate::model::*;
 
 pub struct Snapshot<'a> {
@@ -28,19 +33,62 @@ pub struct Snapshot<'a> {
 }
 
 /// Why the pass runs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Occasion {
     /// An event from a watched scope.
-    Event { instance: InstanceId, scope: Scope, state: State, time: Timestamp },
+    Event {
+        instance: InstanceId,
+        scope: Scope,
+        state: State,
+        time: Timestamp,
+    },
+    Sweep,
+    /// A sweep that reads and lists every key.
+    List,
+    /// A sweep that shows its checks on one minion or instance.
+    Explain(String),
+    Admit(MinionId),
+    Prune(Vec<MinionId>),
+}
+
+impl Occasion {
+    /// Whether it decides as a sweep does.
+    pub fn is_sweep(&self) -> bool {
+        matches!(self, Self::Sweep | Self::List | Self::Explain(_))
+    }
+
+    /// The instance that gets a decision even when it has no key.
+    fn subject(&self) -> Option<InstanceId> {
+        match self {
+            Self::Event { instance, .. } => Some(instance.clone()),
+            Self::Explain(text) => text.parse().ok(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
-    /// The keys whose fingerprints the plan lacked.
-    pub unread: BTreeSet<MinionId>,
+    /// Receipts for keys that are accepted already.
+    pub adoptions: Vec<(Scope, Receipt)>,
+    pub wants: Wants,
     /// The instances whose key is worth waiting for, each with the time at which that ends.
     pub awaited: BTreeMap<InstanceId, Timestamp>,
+    /// Recorded only for `explain`.
+    pub checks: Option<Vec<Check>>,
+    pub warnings: Vec<Failure>,
+}
+
+/// What the plan lacked.
+#[derive(Debug, Default)]
+pub struct Wants {
+    /// Keys to read the fingerprints of.
+    pub prints: BTreeSet<MinionId>,
+    /// Instances to ask every scope for.
+    pub ids: BTreeSet<InstanceId>,
+    /// Name-only ids to ask every scope for, by fit and by receipt.
+    pub names: BTreeSet<MinionId>,
 }
 
 #[derive(Debug)]
@@ -57,12 +105,18 @@ pub enum Write {
 
 #[derive(Clone, Debug)]
 pub struct Grant {
-    pub id: MinionId,
-    /// The key that was decided on. Salt accepts by name, so the read-back must check it.
-    pub fingerprint: Fingerprint,
-    /// The keys that the instance vouches for. One of these is no impostor, even if it took the
-    /// place of the key decided on.
-    pub vouched: Vec<Fingerprint>,
+    pub scope: Scope,
+    /// The instance, the name and the key decided on. Salt accepts by name, so the read-back must
+    /// check the key.
+    pub receipt: Receipt,
+    pub write_receipt: When,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum When {
+    Before,
+    After,
+    Never,
 }
 
 #[derive(Clone, Debug)]
@@ -82,19 +136,37 @@ impl Plan {
     fn write(&mut self, decision: Decision, write: Write) {
         self.steps.push(Step { decision, write: Some(write) });
     }
+
+    /// Records one check on a key or an instance, with the words for its passing or its failure.
+    fn check(&mut self, subject: &str, check: &'static str, result: Result<String, Stop>) -> Result<(), Stop> {
+        if let Some(checks) = &mut self.checks {
+            let (outcome, detail) = match &result {
+                Ok(detail) => (Outcome::Pass, detail),
+                Err((_, detail)) => (Outcome::Fail, detail),
+            };
+            checks.push(Check { subject: Some(subject.into()), ..Check::new(check, outcome, detail) });
+        }
+        result.map(drop)
+    }
 }
 
 pub fn plan(world: &Snapshot) -> Plan {
-    let mut plan = Plan::default();
-    for case in claims::sort(world, &mut plan) {
+    let mut plan = Plan { checks: matches!(world.occasion, Occasion::Explain(_)).then(Vec::new), ..Plan::default() };
+    let mut adoptable = Vec::new();
+    let cases = claims::sort(world, &mut plan);
+    for case in &cases {
         if case.instance.state.is_dead() {
-            revoke::dead(&case, &mut plan);
+            revoke::dead(world, case, &mut plan);
         } else {
-            keep::accepted(world, &case, &mut plan);
-            admit::pending(world, &case, &mut plan);
+            adoptable.extend(keep::accepted(world, case, &mut plan));
+            admit::pending(world, case, &mut plan);
         }
     }
+    adopt::choose(world, adoptable, &mut plan);
     keyless::subject(world, &mut plan);
+    brakes::defer(world, &mut plan);
+    brakes::prune(world, &mut plan);
+    focus::narrow(world, &mut plan);
     plan
 }
 

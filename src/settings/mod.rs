@@ -54,8 +54,18 @@ fn masters(given: &Given) -> Fallible<Vec<Url>> {
 
 fn rules(given: &Given) -> Fallible<Rules> {
     let protected = GlobSet::new(given.list("ProtectedMinions", values::glob)?);
+    let templates = Templates(given.list("MinionIdTemplates", str::parse)?);
+    let receipts = given.one("Receipts", values::switch)?;
+    if let (Some(template), false) = (templates.name_only().next(), receipts) {
+        let expected = format!("true, since only a receipt can tie a key named {template} to its instance");
+        return Err(given.refuse("Receipts", "false", expected));
+    }
     Ok(Rules {
-        templates: Templates(given.list("MinionIdTemplates", str::parse)?),
+        templates,
+        receipts,
+        revoke_on: given.one("RevokeOn", values::choice)?,
+        prune_orphans: given.one("PruneOrphans", values::switch)?,
+        max_prune: given.one("MaxPrune", |text| text.parse().map_err(|_| "a whole number, such as 10"))?,
         protected: protected
             .map_err(|error| given.refuse("ProtectedMinions", "…", format!("fewer globs ({error})")))?,
         policy: Policy {

@@ -22,6 +22,7 @@ pub const SPECS: &[Spec] = &[
     spec("CredentialsParameter", "NAME", "/saltgate/credentials", "The SSM parameter with salt-api's login"),
     spec("CaParameter", "NAME", "", "The SSM parameter with a private CA or a certificate to pin; else public roots"),
     spec("MinionIdTemplates", "TEMPLATES", "{instance_id}", "The shapes that minion ids have"),
+    spec("Receipts", SWITCH, "true", "Tag each instance with the key that it joined with"),
     spec("Admission", "MODE", "inventory", "The evidence that a key needs"),
     spec("AdmissionWindow", "DURATION", "30m", "How long after its start an instance may join without a proof"),
     spec("KeyWait", "DURATION", "5m", "How long after its start an instance's key is waited for; 0s looks once"),
@@ -30,6 +31,9 @@ pub const SPECS: &[Spec] = &[
     spec("AllowedImages", "IDS", "", "Only instances of these images may join"),
     spec("AllowedProfiles", "PROFILES", "", "Only instances with these instance profiles (ARNs or names) may join"),
     spec("ProtectedMinions", "GLOBS", "", "Minion ids that are never changed"),
+    spec("RevokeOn", "WHEN", "event", "When a dead instance's key is deleted: event or sweep"),
+    spec("PruneOrphans", SWITCH, "false", "Let a sweep delete accepted keys that no instance has"),
+    spec("MaxPrune", "COUNT", "10", "With more orphans than this, a sweep deletes none"),
     spec("DryRun", SWITCH, "false", "Decide and report, but write nothing"),
 ];
 

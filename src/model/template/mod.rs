@@ -45,8 +45,27 @@ impl Template {
         self.fields().any(Field::is_instance_id)
     }
 
+    pub fn has_shape(&self, id: &MinionId) -> bool {
+        self.shapes[0].is_match(id.as_str())
+    }
+
+    /// A tag can hold anything, so a name with the shape of tags alone may be nobody's minion.
+    pub fn makes_orphans(&self) -> bool {
+        !self.fields().all(|field| matches!(field, Field::Tag(_)))
+    }
+
+    /// A value that any instance which `id` fits must have, for EC2 to filter on.
+    pub fn clue(&self, id: &MinionId) -> Option<(&Field, String)> {
+        let readings = Vec::from_iter(self.readings(id.as_str()));
+        let (greedy, lazy) = readings.split_at(readings.len() / 2);
+        let telling = greedy.iter().filter(|(field, _)| greedy == lazy && field.identifies());
+        // An address is one instance's, and a tag may be a whole group's.
+        let (field, value) = telling.min_by_key(|(field, _)| matches!(field, Field::Tag(_)))?;
+        Some((field, if field.is_caseless() { value.to_ascii_lowercase() } else { value.to_string() }))
+    }
+
     /// Each field with the text that it takes from `name`, under both readings.
-    fn readings<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a Field, &'a str)> {
+    fn readings<'t, 'n>(&'t self, name: &'n str) -> impl Iterator<Item = (&'t Field, &'n str)> {
         self.shapes.iter().map_while(move |shape| shape.captures(name)).flat_map(|groups| {
             self.fields().enumerate().filter_map(move |(n, field)| Some((field, groups.get(n + 1)?.as_str())))
         })
@@ -102,6 +121,11 @@ pub struct Templates(pub Vec<Template>);
 impl Templates {
     pub fn fit(&self, id: &MinionId, instance: &Instance) -> bool {
         self.0.iter().any(|template| template.fits(id, instance))
+    }
+
+    /// Those whose names say nothing of the instance id.
+    pub fn name_only(&self) -> impl Iterator<Item = &Template> {
+        self.0.iter().filter(|template| !template.carries_instance_id())
     }
 
     /// The names that an instance may use.

@@ -27,8 +27,13 @@ impl FromStr for Template {
             regex.map_err(|_| "a template with fewer placeholders")
         };
         let template = Self { source: source.into(), shapes: [shape(false)?, shape(true)?], parts };
-        if !template.carries_instance_id() {
-            return Err("a template with {instance_id} or {instance_hex} in it".into());
+        if template.parts.contains(&Part::Anything) && !template.carries_instance_id() {
+            return Err("{instance_id} or {instance_hex} in a template that has a *".into());
+        }
+        if !template.fields().any(Field::identifies) {
+            return Err(
+                "a placeholder that tells instances apart, such as {instance_id}, {private_dns} or {tag:Name}".into()
+            );
         }
         Ok(template)
     }

@@ -1,0 +1,32 @@
+//! One line of `explain` or `doctor`.
+
+use serde::Serialize;
+use strum::Display;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Pass,
+    Warn,
+    Fail,
+    /// An earlier failure made it impossible.
+    Skip,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    pub master: Option<String>,
+    /// The key or the scope that was checked.
+    pub subject: Option<String>,
+    pub check: &'static str,
+    pub outcome: Outcome,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+impl Check {
+    pub fn new(check: &'static str, outcome: Outcome, detail: impl Into<String>) -> Self {
+        Self { master: None, subject: None, check, outcome, detail: detail.into(), fix: None }
+    }
+}

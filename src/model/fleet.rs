@@ -1,0 +1,61 @@
+//! Finding the instances that a name-only id may belong to.
+
+use std::collections::HashMap;
+
+use super::{Fingerprint, Instance, Inventory, MinionId, Rules, Templates};
+
+/// An index, so that a sweep does not try every name on every instance.
+pub struct Fleet<'a> {
+    templates: &'a Templates,
+    /// The live instances by their names in lower case.
+    named: HashMap<String, Vec<&'a Instance>>,
+    holders: HashMap<MinionId, Vec<(&'a Instance, Fingerprint)>>,
+}
+
+/// The instances that have something to do with one name.
+pub struct Kin<'a> {
+    /// The live instances that the name fits.
+    pub fits: Vec<&'a Instance>,
+    /// The instances, live or dead, with a receipt for the name, and the key that each is for.
+    pub holders: Vec<(&'a Instance, Fingerprint)>,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(rules: &'a Rules, inventory: &'a Inventory) -> Self {
+        let mut fleet = Self { templates: &rules.templates, named: HashMap::new(), holders: HashMap::new() };
+        if rules.templates.name_only().next().is_none() {
+            return fleet;
+        }
+        for instance in inventory.instances.values() {
+            let names = rules.templates.name_only().filter_map(|template| template.fill(instance));
+            for name in names.filter(|_| !instance.state.is_dead()) {
+                fleet.named.entry(name.to_ascii_lowercase()).or_default().push(instance);
+            }
+            if let Some(receipt) = instance.receipt() {
+                fleet.holders.entry(receipt.minion).or_default().push((instance, receipt.fingerprint));
+            }
+        }
+        fleet
+    }
+
+    pub fn kin(&self, id: &MinionId) -> Kin<'a> {
+        let mut fits = self.named.get(&id.as_str().to_ascii_lowercase()).cloned().unwrap_or_default();
+        fits.dedup_by(|a, b| a.id == b.id);
+        fits.retain(|instance| self.templates.fit(id, instance));
+        Kin { fits, holders: self.holders.get(id).cloned().unwrap_or_default() }
+    }
+}
+
+impl<'a> Kin<'a> {
+    /// Each instance once, those that fit first.
+    pub fn all(&self) -> Vec<&'a Instance> {
+        let holders = self.holders.iter().map(|holder| holder.0);
+        let others = holders.filter(|holder| self.fits.iter().all(|fit| fit.id != holder.id));
+        self.fits.iter().copied().chain(others).collect()
+    }
+
+    /// The instances whose receipt is for this very key.
+    pub fn holding(&self, fingerprint: Fingerprint) -> impl Iterator<Item = &'a Instance> {
+        self.holders.iter().filter(move |holder| holder.1 == fingerprint).map(|holder| holder.0)
+    }
+}

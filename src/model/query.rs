@@ -1,0 +1,46 @@
+//! The questions that saltgate puts to one scope.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{Field, InstanceId, MinionId, Templates};
+
+/// An answer may hold more instances than were asked for, but never fewer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Query {
+    All,
+    Ids(Vec<InstanceId>),
+    Dead,
+    StartedBetween(Timestamp, Timestamp),
+    /// The instances for which a placeholder has one of these values.
+    Having(Field, Vec<String>),
+    /// The instances with a receipt for one of these ids.
+    Receipts(Vec<MinionId>),
+}
+
+impl Query {
+    /// The most values that EC2 takes in one call.
+    pub const BATCH: usize = 200;
+
+    pub fn by_id(ids: &[InstanceId]) -> impl Iterator<Item = Self> {
+        ids.chunks(Self::BATCH).map(|ids| Self::Ids(ids.to_vec()))
+    }
+
+    /// Between them, these find every instance that fits one of the names or has a receipt for it.
+    pub fn by_name(names: &[MinionId], templates: &Templates) -> Vec<Self> {
+        let mut clues = BTreeMap::<&Field, BTreeSet<String>>::new();
+        for name in names {
+            for template in templates.name_only().filter(|template| template.has_shape(name)) {
+                let Some((field, value)) = template.clue(name) else { return vec![Self::All] };
+                clues.entry(field).or_default().insert(value);
+            }
+        }
+        let mut queries = Vec::from_iter(names.chunks(Self::BATCH).map(|names| Self::Receipts(names.to_vec())));
+        for (field, values) in clues {
+            let values = Vec::from_iter(values);
+            queries.extend(values.chunks(Self::BATCH).map(|values| Self::Having(field.clone(), values.to_vec())));
+        }
+        queries
+    }
+}

@@ -1,0 +1,49 @@
+//! The receipts that may trail. EC2 takes them slowly, so they are written beside the looks.
+
+use std::{collections::HashSet, future::ready};
+
+use futures::{StreamExt, channel::mpsc};
+
+use super::ledger::Ledger;
+use crate::{model::*, ports::Cloud};
+
+const AT_ONCE: usize = 4;
+
+pub struct Queue(mpsc::UnboundedSender<(Scope, Receipt)>);
+
+impl Queue {
+    pub fn add(&self, scope: Scope, receipt: Receipt) {
+        // The writer outlives the queue, so this cannot fail.
+        let _ = self.0.unbounded_send((scope, receipt));
+    }
+}
+
+/// The writer ends once the queue is dropped and empty. Its failures are warnings, as the next
+/// sweep makes up for them.
+pub fn writer(cloud: &impl Cloud, dry_run: bool) -> (Queue, impl Future<Output = Ledger>) {
+    let (queue, receipts) = mpsc::unbounded::<(Scope, Receipt)>();
+    let writer = async move {
+        // Each master's pass may bring the same instance.
+        let mut seen = HashSet::new();
+        let mut results = (receipts.filter(|(_, receipt)| ready(seen.insert(receipt.instance.clone()))))
+            .map(async |(scope, receipt)| if dry_run { Ok(()) } else { write(cloud, &scope, &receipt).await })
+            .buffer_unordered(AT_ONCE);
+        let mut ledger = Ledger::default();
+        while let Some(result) = results.next().await {
+            match result {
+                Ok(()) => ledger.receipts += 1,
+                Err(failure) => ledger.warn(failure),
+            }
+        }
+        ledger
+    };
+    (Queue(queue), writer)
+}
+
+pub async fn write(cloud: &impl Cloud, scope: &Scope, receipt: &Receipt) -> Fallible<()> {
+    cloud.write_receipt(scope, receipt).await.map_err(|failure| Failure {
+        message: format!("a receipt was not written: {failure}"),
+        instance_id: Some(receipt.instance.clone()),
+        ..failure.in_scope(scope)
+    })
+}

@@ -1,0 +1,87 @@
+//! Steps over a finished plan that decide which deletes may go out.
+
+use super::{Occasion, Plan, Removal, Snapshot, Step, Write};
+use crate::model::*;
+
+/// With `RevokeOn=sweep`, an event leaves its deletes to the sweep, which sends them as one.
+pub fn defer(world: &Snapshot, plan: &mut Plan) {
+    if world.rules.revoke_on == RevokeOn::Event || !matches!(world.occasion, Occasion::Event { .. }) {
+        return;
+    }
+    for step in &mut plan.steps {
+        let Some(Write::Delete(removal)) = &step.write else { continue };
+        // To a sweep, the key of an instance that EC2 has forgotten is just an orphan.
+        let is_last_chance = instance_of(world, step).is_none();
+        if !is_last_chance && !blocks_a_successor(world, &removal.id, &step.decision) {
+            let detail = format!("{}; RevokeOn leaves the key to the next sweep", step.decision.detail);
+            step.decision.overrule(Hold::Deferred, detail);
+            step.write = None;
+        }
+    }
+}
+
+fn blocks_a_successor(world: &Snapshot, id: &MinionId, decision: &Decision) -> bool {
+    let is_successor = |instance: &Instance| {
+        !instance.state.is_dead() && !decision.is_about(&instance.id) && world.rules.templates.fit(id, instance)
+    };
+    world.keys.get(id.as_str()).is_some_and(|key| key.has(KeyState::Denied))
+        && world.inventory.instances.values().any(is_successor)
+}
+
+/// An orphan's only fault is that no instance was found, which a wrong setting can cause as well.
+pub fn prune(world: &Snapshot, plan: &mut Plan) {
+    let (named, brake) = match world.occasion {
+        Occasion::Prune(ids) => (Some(ids), None),
+        occasion if occasion.is_sweep() && world.rules.prune_orphans => (None, reason_not_to_prune(world, plan)),
+        _ => return,
+    };
+    for step in plan.steps.iter_mut().filter(|step| is_orphan(step)) {
+        let decision = &mut step.decision;
+        let Some(id) = decision.minion_id.as_deref().and_then(|name| name.parse::<MinionId>().ok()) else { continue };
+        if named.is_some_and(|named| !named.contains(&id)) {
+            continue;
+        }
+        // The key is read first and EC2 asked again after, so that the key which is deleted is
+        // one that was there before EC2 said so.
+        match (&brake, decision.fingerprint, &decision.instance_id) {
+            (Some(brake), ..) => decision.overrule(Hold::PruneLimit, format!("{}; {brake}", decision.detail)),
+            (_, None, _) => drop(plan.wants.prints.insert(id)),
+            (_, _, Some(instance)) if !world.inventory.asked.contains(instance) => {
+                drop(plan.wants.ids.insert(instance.clone()))
+            }
+            (_, _, None) if !world.inventory.named.contains(&id) => drop(plan.wants.names.insert(id)),
+            (_, fingerprint, _) => {
+                decision.verdict = Revoke::Orphan.into();
+                step.write = Some(Write::Delete(Removal { id, state: KeyState::Accepted, fingerprint }));
+            }
+        }
+    }
+}
+
+fn reason_not_to_prune(world: &Snapshot, plan: &Plan) -> Option<String> {
+    let orphans = plan.steps.iter().filter(|step| is_orphan(step)).count();
+    let belongs_to_the_living = |step: &Step| {
+        step.decision.key_state == Some(KeyState::Accepted)
+            && instance_of(world, step).is_some_and(|one| !one.state.is_dead())
+    };
+    if !world.inventory.silent.is_empty() {
+        Some(format!("nothing is pruned while {} does not answer", some_of(&world.inventory.silent)))
+    } else if !plan.steps.iter().any(belongs_to_the_living) {
+        Some(
+            "nothing is pruned, since no accepted key has a live instance: is this the right account and region?"
+                .into(),
+        )
+    } else if orphans > world.rules.max_prune {
+        Some(format!("nothing is pruned, since {orphans} orphans are more than MaxPrune ({})", world.rules.max_prune))
+    } else {
+        None
+    }
+}
+
+fn is_orphan(step: &Step) -> bool {
+    step.decision.verdict.is(Hold::Orphan)
+}
+
+fn instance_of<'a>(world: &Snapshot<'a>, step: &Step) -> Option<&'a Instance> {
+    world.inventory.instances.get(step.decision.instance_id.as_ref()?)
+}
