@@ -8,13 +8,15 @@ Metadata:
       - Label: {default: Salt master}
         Parameters: [SaltApiUrls, AllowPlainHttp, CredentialsParameter, KmsKeyArn, CaParameter]
       - Label: {default: Keys}
-        Parameters: [MinionIdTemplates, Admission, AdmissionWindow, KeyWait, ProtectedMinions, DryRun]
+        Parameters: [MinionIdTemplates, Receipts, Admission, AdmissionWindow, KeyWait, ProtectedMinions, DryRun]
+      - Label: {default: Revocation}
+        Parameters: [RevokeOn, PruneOrphans, MaxPrune]
       - Label: {default: Which instances may join}
         Parameters: [RequiredTags, AllowedVpcs, AllowedImages, AllowedProfiles]
       - Label: {default: Network}
         Parameters: [SubnetIds, SecurityGroupIds]
       - Label: {default: Operation}
-        Parameters: [MaxConcurrency, AlarmTopicArn, LogRetentionDays, Architecture]
+        Parameters: [SweepSchedule, MaxConcurrency, AlarmTopicArn, LogRetentionDays, Architecture]
 
 Parameters:
   SaltApiUrls:
@@ -45,6 +47,11 @@ Parameters:
     AllowedPattern: '([\w.*@, -]|\{[^{}]+\})*'
     ConstraintDescription: must be templates separated by commas, such as web-{instance_id}
     Description: The shapes that minion ids have, such as {tag:Name}-{instance_id}. Comma-separated.
+  Receipts:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Tag each instance with the key that it joined with. A template without an instance id needs this.
   Admission:
     Type: String
     Default: inventory
@@ -92,11 +99,27 @@ Parameters:
     AllowedPattern: '( *[^\s,;"'']+ *(,|$))* *'
     ConstraintDescription: must be empty, or globs without quotes, separated by commas, such as salt-*,db?
     Description: Globs for the minion ids whose keys are never changed. Comma-separated.
+  RevokeOn:
+    Type: String
+    Default: event
+    AllowedValues: [event, sweep]
+    Description: When a dead instance's key is deleted. Each delete makes every minion authenticate again; sweep sends fewer.
+  PruneOrphans:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Let a sweep delete accepted keys that belong to no instance. Keys from other accounts and regions look the same.
+  MaxPrune:
+    Type: String
+    Default: "10"
+    AllowedPattern: '[0-9]{1,9}'
+    ConstraintDescription: must be a whole number, such as 10
+    Description: With more orphans than this, a sweep deletes none.
   DryRun:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
-    Description: Decide and report, but change no key.
+    Description: Decide and report, but change no key and no tag.
 
   # The rest shape the stack. The binary does not read them.
   KmsKeyArn:
@@ -116,7 +139,13 @@ Parameters:
     Default: ""
     AllowedPattern: '(sg-[0-9a-f]+)?'
     ConstraintDescription: must be empty, or ids such as sg-0abc1234, separated by commas
-    Description: The function's security groups, needed with SubnetIds. Comma-separated.
+    Description: The functions' security groups, needed with SubnetIds. Comma-separated.
+  SweepSchedule:
+    Type: String
+    Default: rate(5 minutes)
+    AllowedPattern: 'rate\((1 (minute|hour|day)|([2-9]|[1-9][0-9]+) (minutes|hours|days))\)|cron\(\S+( \S+){5}\)'
+    ConstraintDescription: must be an EventBridge schedule, such as rate(5 minutes), rate(1 minute) or cron(0/10 * * * ? *)
+    Description: How often every key is settled. Keep it well under an hour, within which EC2 forgets a terminated instance.
   MaxConcurrency:
     Type: Number
     Default: 2
@@ -137,7 +166,7 @@ Parameters:
     Type: String
     Default: x86_64
     AllowedValues: [x86_64, arm64]
-    Description: The function's processor. Give the same value to sam build, or the binary will not start.
+    Description: The functions' processor. Give the same value to sam build, or the binary will not start.
 
 Rules:
   SubnetsAndSecurityGroupsGoTogether:
@@ -152,6 +181,7 @@ Conditions:
   HasKmsKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  WritesReceipts: !Equals [!Ref Receipts, "true"]
   ReservesConcurrency: !Not [!Equals [!Ref MaxConcurrency, "0"]]
 
 Globals:
@@ -178,6 +208,7 @@ Globals:
         SALTGATE_CREDENTIALS_PARAMETER: !Ref CredentialsParameter
         SALTGATE_CA_PARAMETER: !Ref CaParameter
         SALTGATE_MINION_ID_TEMPLATES: !Ref MinionIdTemplates
+        SALTGATE_RECEIPTS: !Ref Receipts
         SALTGATE_ADMISSION: !Ref Admission
         SALTGATE_ADMISSION_WINDOW: !Ref AdmissionWindow
         SALTGATE_KEY_WAIT: !Ref KeyWait
@@ -186,6 +217,9 @@ Globals:
         SALTGATE_ALLOWED_IMAGES: !Ref AllowedImages
         SALTGATE_ALLOWED_PROFILES: !Ref AllowedProfiles
         SALTGATE_PROTECTED_MINIONS: !Ref ProtectedMinions
+        SALTGATE_REVOKE_ON: !Ref RevokeOn
+        SALTGATE_PRUNE_ORPHANS: !Ref PruneOrphans
+        SALTGATE_MAX_PRUNE: !Ref MaxPrune
         SALTGATE_DRY_RUN: !Ref DryRun
 
 Resources:
@@ -220,6 +254,29 @@ Resources:
             DeadLetterConfig:
               Arn: !GetAtt FailureQueue.Arn
 
+  # A function of its own, outside MaxConcurrency, so that a burst of launches cannot starve it.
+  SweepFunction:
+    Type: AWS::Serverless::Function
+    # SAM compiles once for functions whose code, runtime, architecture and metadata are the same.
+    Metadata:
+      BuildMethod: rust-cargolambda
+    Properties:
+      Description: Settles every Salt minion key on a schedule, and takes an operator's commands.
+      Role: !GetAtt GateRole.Arn
+      # It holds every key and every instance at once.
+      MemorySize: 256
+      # The next sweep does all that a missed one would have, so none is retried or sent to the failure queue.
+      EventInvokeConfig:
+        MaximumEventAgeInSeconds: 300
+        MaximumRetryAttempts: 0
+      Events:
+        Schedule:
+          Type: Schedule
+          Properties:
+            Schedule: !Ref SweepSchedule
+            RetryPolicy:
+              MaximumEventAgeInSeconds: 300
+
   GateRole:
     Type: AWS::IAM::Role
     Properties:
@@ -239,6 +296,22 @@ Resources:
               - Effect: Allow
                 Action: [ec2:DescribeInstances]
                 Resource: "*" # EC2 cannot limit this call to certain instances.
+              - !If
+                - WritesReceipts
+                - Effect: Allow
+                  Action: [ec2:CreateTags]
+                  Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                  # With any other tag, the role could forge a name or a proof.
+                  Condition:
+                    ForAllValues:StringEquals:
+                      aws:TagKeys: ["saltgate:receipt"]
+                    "Null":
+                      aws:TagKeys: "false"
+                - !Ref AWS::NoValue
+              # For doctor, to see which KMS key a parameter is stored under. It gives no values.
+              - Effect: Allow
+                Action: [ssm:DescribeParameters]
+                Resource: "*" # SSM cannot limit this call to certain parameters.
               - Effect: Allow
                 Action: [ssm:GetParameter]
                 # An ARN has one slash before the name, whether or not the name starts with one.
@@ -322,7 +395,7 @@ Resources:
   ErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: An invocation of saltgate failed. The stack's log group has the reason.
+      AlarmDescription: saltgate failed to handle an EC2 event. The stack's log group has the reason.
       Namespace: AWS/Lambda
       MetricName: Errors
       Dimensions:
@@ -334,6 +407,38 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  SweepErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A sweep or an operator's command failed. The stack's log group has the reason.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions:
+        - Name: FunctionName
+          Value: !Ref SweepFunction
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  NoSweepAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: No sweep has succeeded for an hour, so a lost event may leave a dead instance's key accepted.
+      Namespace: Saltgate
+      MetricName: Sweeps
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 12
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      # A sweep that never starts reports nothing.
+      TreatMissingData: breaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   FailureQueueAlarm:
@@ -387,6 +492,23 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
+  PruneLimitAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A sweep found orphans and dared not delete them. See why with saltgate plan.
+      Namespace: Saltgate
+      MetricName: Held
+      Dimensions:
+        - Name: Reason
+          Value: prune_limit
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:
@@ -394,14 +516,16 @@ Resources:
         {"widgets": [
           {"type": "alarm", "width": 24, "height": 3, "properties": {
             "title": "Alarms",
-            "alarms": ["${ErrorsAlarm.Arn}", "${FailureQueueAlarm.Arn}", "${ConflictAlarm.Arn}", "${WrongProofAlarm.Arn}"]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "alarms": [
+              "${ErrorsAlarm.Arn}", "${SweepErrorsAlarm.Arn}", "${NoSweepAlarm.Arn}", "${FailureQueueAlarm.Arn}",
+              "${ConflictAlarm.Arn}", "${WrongProofAlarm.Arn}", "${PruneLimitAlarm.Arn}"]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Keys", "region": "${AWS::Region}", "stat": "Sum", "period": 300,
             "metrics": [["Saltgate", "Accepted"], ["Saltgate", "Revoked"], ["Saltgate", "Held"], ["Saltgate", "Errors"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
+          {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Held, by reason", "region": "${AWS::Region}",
             "metrics": [[{"id": "held", "expression": "SEARCH('{Saltgate,Reason} MetricName=\"Held\"', 'Sum', 300)"}]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
+          {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Events", "region": "${AWS::Region}", "stat": "Sum", "period": 300,
             "metrics": [
               ["AWS/Lambda", "Invocations", "FunctionName", "${GateFunction}"],
@@ -409,6 +533,12 @@ Resources:
               ["AWS/Lambda", "Throttles", "FunctionName", "${GateFunction}"],
               ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${FailureQueue.QueueName}",
                 {"stat": "Maximum", "label": "In the failure queue"}]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Sweeps and commands", "region": "${AWS::Region}", "stat": "Sum", "period": 300,
+            "metrics": [
+              ["Saltgate", "Sweeps", {"label": "Successful sweeps"}],
+              ["AWS/Lambda", "Errors", "FunctionName", "${SweepFunction}"],
+              ["AWS/Lambda", "Duration", "FunctionName", "${SweepFunction}", {"stat": "Maximum", "yAxis": "right"}]]}},
           {"type": "log", "width": 24, "height": 9, "properties": {
             "title": "Latest decisions", "region": "${AWS::Region}", "view": "table",
             "query": "SOURCE '${LogGroup}' | filter ispresent(action) | fields @timestamp, message, action, reason, minion_id, instance_id, detail | sort @timestamp desc | limit 100"}}
@@ -418,6 +548,9 @@ Outputs:
   GateFunction:
     Description: The name of the function that takes the EC2 events.
     Value: !Ref GateFunction
+  SweepFunction:
+    Description: The name of the function that takes the schedule and an operator's commands.
+    Value: !Ref SweepFunction
   FailureQueueUrl:
     Description: The queue of events that could not be delivered or handled.
     Value: !Ref FailureQueue
