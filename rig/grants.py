@@ -1,6 +1,6 @@
 """Holds saltgate's AWS calls against the stack's role, since moto lets every call through.
 
-Actions and resources are compared. A statement's IAM `Condition` is not evaluated.
+Actions and resources are compared. Of a statement's IAM `Condition`, only a limit on tag keys is evaluated.
 """
 
 import re
@@ -18,6 +18,7 @@ NEEDS_NO_GRANT = {"sts:GetCallerIdentity"}
 
 # What each call touches. A call that is not listed must be granted on "*".
 RESOURCES: dict[str, Callable[[dict[str, Any]], str]] = {
+    "ec2:CreateTags": lambda params: f"arn:aws:ec2:{REGION}:{ACCOUNT}:instance/{params['ResourceId.1']}",
     "ssm:GetParameter": lambda params: f"arn:aws:ssm:{REGION}:{ACCOUNT}:parameter/{params['Name'].removeprefix('/')}",
 }
 
@@ -68,10 +69,17 @@ def ungranted(calls: Iterable[AwsCall]) -> set[str]:
             for statement in statements("saltgate", _settings_by_access_key[call.access_key])
             if call.name in _listed(statement["Action"])
             and any(fnmatchcase(resource, pattern) for pattern in _listed(statement["Resource"]))
+            and _allows_tags(statement, call)
         }
         if effects != {"Allow"} and call.name not in NEEDS_NO_GRANT:
             refused.add(f"{call.name} on {resource}")
     return refused
+
+
+def _allows_tags(statement: dict[str, Any], call: AwsCall) -> bool:
+    allowed = statement.get("Condition", {}).get("ForAllValues:StringEquals", {}).get("aws:TagKeys")
+    keys = {value for name, value in call.params.items() if re.fullmatch(r"Tag\.\d+\.Key", name)}
+    return allowed is None or keys <= set(allowed)
 
 
 def _actions_in(node: Any) -> set[str]:

@@ -36,7 +36,9 @@ class SamLocal(Service):
         built = built_template()
         template = yaml.safe_load(built.read_text())
         function = template["Resources"][_FUNCTION]["Properties"]
-        function["CodeUri"] = str(built.parent / function["CodeUri"])
+        for resource in template["Resources"].values():
+            if code := resource["Properties"].get("CodeUri"):
+                resource["Properties"]["CodeUri"] = str(built.parent / code)
         function.setdefault("Environment", {}).setdefault("Variables", {}).update(self._aws_env)
         self._template.write_text(yaml.safe_dump(template))
 

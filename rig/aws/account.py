@@ -1,23 +1,29 @@
 """What a test or the demo can do to the account. None of it shows in `calls`."""
 
+import copy
+import ipaddress
+import itertools
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
 
 from moto.ec2.models import ec2_backends
+from moto.ec2.utils import random_instance_id
 from moto.ssm.models import ssm_backends
 
 from rig.aws.corrections import MAX_PAGE, corrected
 from rig.aws.endpoint import EMPTY_PAGE, AwsCall, Endpoint
+from rig.aws.listing import tags_of
 
 ACCOUNT = "123456789012"
 REGION = "us-east-1"
 IMAGE = "ami-0123456789abcdef0"
 EVENTS = Path(__file__).parents[2] / "events"
+COPIES_NETWORK = ipaddress.ip_network("10.128.0.0/9")
 STATE_CODES = {"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48, "stopping": 64, "stopped": 80}
 
 
@@ -51,6 +57,7 @@ class Aws:
         """Drops every instance, parameter, hook and recorded call."""
         with self._lock:
             self._ec2.reservations.clear()
+            self._ec2.tags.clear()
             ssm_backends[ACCOUNT][REGION].reset()
             self._endpoint.calls.clear()
             self._endpoint.hooks.clear()
@@ -72,6 +79,14 @@ class Aws:
     def calls(self) -> list[AwsCall]:
         return self._endpoint.calls
 
+    @property
+    def writes(self) -> list[AwsCall]:
+        """Every call that is not known to be harmless."""
+        reads = ("Describe", "Get")
+        return [
+            call for call in self.calls if not call.action.startswith(reads) and call.params.get("DryRun") != "true"
+        ]
+
     def launch(
         self,
         tags: Mapping[str, str] | None = None,
@@ -80,6 +95,7 @@ class Aws:
         state: str = "running",
         age: timedelta = timedelta(),
         profile: str | None = None,
+        private_ip: str | None = None,
     ) -> Instance:
         with self._lock:
             subnet = self._ec2.get_default_subnets()[f"{REGION}a"]
@@ -88,6 +104,8 @@ class Aws:
             )
             new = reservation.instances[0]
             new.id = instance_id or new.id
+            if private_ip:
+                new.nics[0].private_ip_address = private_ip
             if profile:
                 new.iam_instance_profile = {"Arn": f"arn:aws:iam::{ACCOUNT}:instance-profile/{profile}", "Id": "AIPA1"}
             instance = Instance(new.id, new.private_dns_name, new.private_ip, subnet.vpc_id, IMAGE, f"{REGION}a")
@@ -95,6 +113,21 @@ class Aws:
             self.set_state(new.id, state)
             self.set_age(new.id, age)
             return instance
+
+    def launch_many(self, count: int, *, age: timedelta = timedelta()) -> list[str]:
+        """The ids of running instances. All but one are copies, which is far quicker than a launch each."""
+        with self._lock:
+            first = self._ec2.get_instance(self.launch(age=age).id)
+            fleet = list(self._ec2.reservations.values())[-1].instances
+            taken = len(self._ec2.all_instances())
+            for number in range(taken, taken + count - 1):
+                new = copy.copy(first)
+                new.id = random_instance_id()
+                new._state = copy.copy(first._state)
+                new.nics = {0: copy.copy(first.nics[0])}
+                new.nics[0].private_ip_address = str(COPIES_NETWORK[number])
+                fleet.append(new)
+            return [one.id for one in fleet]
 
     def set_state(self, instance_id: str, state: str) -> None:
         """Any of the six, for as long as a test likes. A start resets the age, as on EC2."""
@@ -112,6 +145,14 @@ class Aws:
         with self._lock:
             self._ec2.get_instance(instance_id).add_tags(dict(tags))
 
+    def tags(self, instance_id: str) -> dict[str, str]:
+        with self._lock:
+            return tags_of(self._ec2.get_instance(instance_id))
+
+    def untag(self, instance_id: str, key: str) -> None:
+        with self._lock:
+            del self._ec2.tags[instance_id][key]
+
     def terminate(self, instance_id: str) -> None:
         """EC2 drops a dead instance's tags gradually. Here they go at once, which is the worst case."""
         with self._lock:
@@ -121,9 +162,8 @@ class Aws:
     def forget(self, instance_id: str) -> None:
         """As EC2 does within an hour of a termination."""
         with self._lock:
-            for key, reservation in list(self._ec2.reservations.items()):
-                if reservation.instances[0].id == instance_id:
-                    del self._ec2.reservations[key]
+            for reservation in self._ec2.reservations.values():
+                reservation.instances[:] = [one for one in reservation.instances if one.id != instance_id]
 
     def put_parameter(self, name: str, value: str) -> None:
         """Stores a SecureString."""
@@ -143,6 +183,20 @@ class Aws:
     def refuse(self, name: str, code: str, status: int = 403) -> None:
         """Answers every call such as `ec2:DescribeInstances` with an error."""
         self._endpoint.hooks.append(lambda call: call.error(code, status) if call.name == name else None)
+
+    def before(self, name: str, action: Callable[[], object], *, skip: int = 0) -> None:
+        """Lets `skip` calls of that name by, and runs `action` before the next one is answered."""
+        seen = itertools.count()
+
+        def hook(call: AwsCall) -> None:
+            if call.name == name and next(seen) == skip:
+                action()
+
+        self._endpoint.hooks.append(hook)
+
+    def relent(self) -> None:
+        """Ends every refusal and other hook."""
+        self._endpoint.hooks.clear()
 
     def empty_first_page(self) -> None:
         """Makes each listing start with a page that has a token and no instances."""

@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from typing import Any
 from unittest.mock import patch
 
-from moto.core.responses import ActionResult
 from moto.ec2.exceptions import EC2ClientError
 from moto.ec2.models.instances import Instance
 from moto.ec2.responses.instances import InstanceResponse
+
+from rig.aws.listing import launch_time, page, tags_of
 
 MAX_FILTER_VALUES = 200
 MAX_PAGE = 1000
@@ -17,7 +18,7 @@ MAX_PAGE = 1000
 FILTERS: dict[str, Callable[[Any], str | None]] = {
     "instance-id": lambda instance: instance.id,
     "instance-state-name": lambda instance: instance.state,
-    "launch-time": lambda instance: instance.launch_time.strftime("%Y-%m-%dT%H:%M:%S.000Z"),
+    "launch-time": launch_time,
     "private-dns-name": lambda instance: instance.private_dns_name,
     "private-ip-address": lambda instance: instance.private_ip_address,
 }
@@ -37,7 +38,8 @@ def _lost_on_termination(name: str, blank: str | None) -> Any:
     return patch.object(Instance, name, property(lambda one: blank if one.state == "terminated" else read(one)))
 
 
-def _describe(call: Any, page_size: int) -> ActionResult:
+def _describe(call: Any, page_size: int) -> str:
+    call.error_on_dryrun()
     filters = call._filters_from_querystring()
     if sum(map(len, filters.values())) > MAX_FILTER_VALUES:
         raise EC2ClientError("FilterLimitExceeded", f"A call takes at most {MAX_FILTER_VALUES} filter values")
@@ -51,8 +53,7 @@ def _describe(call: Any, page_size: int) -> ActionResult:
     # EC2 pages by instance, and may give fewer than were asked for.
     start = int(call._get_param("NextToken") or 0)
     end = start + min(limit, page_size)
-    page = [{"OwnerId": one.owner_id, "Instances": [one]} for one in found[start:end]]
-    return ActionResult({"Reservations": page, "NextToken": str(end) if end < len(found) else None})
+    return page(found[start:end], str(end) if end < len(found) else None)
 
 
 def _filter(name: str, values: list[str]) -> Callable[[Any], bool]:
@@ -61,10 +62,7 @@ def _filter(name: str, values: list[str]) -> Callable[[Any], bool]:
     pattern = re.compile("|".join(map(_regex, values)), re.DOTALL)
 
     def passes(instance: Any) -> bool:
-        if name in FILTERS:
-            value = FILTERS[name](instance)
-        else:
-            value = next((tag["value"] for tag in instance.get_tags() if f"tag:{tag['key']}" == name), None)
+        value = FILTERS[name](instance) if name in FILTERS else tags_of(instance).get(name.removeprefix("tag:"))
         return value is not None and pattern.fullmatch(value) is not None
 
     return passes
