@@ -9,7 +9,8 @@ use super::Fingerprint;
 /// Every name on the master. The names are strangers' text.
 pub type Keys = BTreeMap<String, Key>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum KeyState {
     /// The order is the precedence when one name is in several states.

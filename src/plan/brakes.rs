@@ -1,5 +1,7 @@
 //! Steps over a finished plan that decide which deletes may go out.
 
+use std::collections::BTreeSet;
+
 use super::{Occasion, Plan, Removal, Snapshot, Step, Write};
 use crate::model::*;
 
@@ -31,14 +33,14 @@ fn blocks_a_successor(world: &Snapshot, id: &MinionId, decision: &Decision) -> b
 /// An orphan's only fault is that no instance was found, which a wrong setting can cause as well.
 pub fn prune(world: &Snapshot, plan: &mut Plan) {
     let (named, brake) = match world.occasion {
-        Occasion::Prune(ids) => (Some(ids), None),
+        Occasion::Prune(ids) => (Some(BTreeSet::from_iter(ids)), None),
         occasion if occasion.is_sweep() && world.rules.prune_orphans => (None, reason_not_to_prune(world, plan)),
         _ => return,
     };
     for step in plan.steps.iter_mut().filter(|step| is_orphan(step)) {
         let decision = &mut step.decision;
         let Some(id) = decision.minion_id.as_deref().and_then(|name| name.parse::<MinionId>().ok()) else { continue };
-        if named.is_some_and(|named| !named.contains(&id)) {
+        if named.as_ref().is_some_and(|named| !named.contains(&id)) {
             continue;
         }
         // The key is read first and EC2 asked again after, so that the key which is deleted is

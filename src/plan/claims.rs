@@ -33,6 +33,9 @@ impl<'a> Sorter<'a, '_> {
         let carried = id.as_ref().map(|id| rules.templates.carried(id)).unwrap_or_default();
         let is_name = id.as_ref().is_some_and(|id| rules.templates.name_only().any(|one| one.has_shape(id)));
 
+        if let (Some(state), Some(fingerprint)) = (key.state(), key.fingerprint()) {
+            let _ = self.plan.check(name, "key", Ok(format!("{state}, {fingerprint}")));
+        }
         let checked =
             self.plan.check(name, "ours", is_ours(rules, name, key, id.is_some(), is_name || !carried.is_empty()));
         let id = match (id, checked) {
@@ -155,7 +158,7 @@ fn is_ours(rules: &Rules, name: &str, key: &Key, is_safe: bool, has_shape: bool)
     }
 }
 
-pub fn unmanaged() -> Stop {
+fn unmanaged() -> Stop {
     (Ignore::Unmanaged.into(), "the id fits none of MinionIdTemplates".into())
 }
 

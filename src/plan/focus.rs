@@ -1,5 +1,7 @@
 //! Cutting a plan for the whole fleet down to what an operator's command is about.
 
+use std::collections::BTreeSet;
+
 use super::{Occasion, Plan, Snapshot, Write};
 use crate::model::*;
 
@@ -18,16 +20,15 @@ pub fn narrow(world: &Snapshot, plan: &mut Plan) {
 
 /// Keeps the named keys, and of their writes only the kind that was asked for.
 fn only(ids: &[MinionId], plan: &mut Plan, was_asked_for: fn(&Decision, &Write) -> bool) {
-    plan.steps.retain(|step| ids.iter().any(|id| step.decision.is_on(id.as_str())));
+    let mut missing = BTreeSet::from_iter(ids.iter().map(MinionId::as_str));
+    plan.steps.retain(|step| step.decision.minion_id.as_deref().is_some_and(|name| missing.remove(name)));
     for step in &mut plan.steps {
         if step.write.take_if(|write| !was_asked_for(&step.decision, write)).is_some() {
             let detail = format!("{}; a sweep would {} it", step.decision.detail, step.decision.verdict.action());
             step.decision.overrule(Hold::Deferred, detail);
         }
     }
-    let missing =
-        Vec::from_iter(ids.iter().filter(|id| !plan.steps.iter().any(|step| step.decision.is_on(id.as_str()))));
-    missing.into_iter().for_each(|id| plan.note(no_such_key(id.as_str())));
+    missing.into_iter().for_each(|name| plan.note(no_such_key(name)));
 }
 
 fn explain(world: &Snapshot, text: &str, plan: &mut Plan) {

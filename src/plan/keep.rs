@@ -25,7 +25,7 @@ pub fn accepted<'a>(world: &Snapshot, case: &'a Case, plan: &mut Plan) -> Option
             adoptable = Some((case.instance, claim));
         }
         let unexpired = unexpired
-            .map_err(|(verdict, detail)| (verdict, detail + ", but no receipt shows that this key is its own"));
+            .map_err(|(verdict, detail)| (verdict, detail + "; the key goes once a receipt shows that it is its own"));
         let (verdict, detail) = match unexpired.and(proven).and(unrivalled) {
             Err(stop) => stop,
             Ok(()) if matches!(case.instance.state, State::Stopping | State::Stopped) => {
@@ -33,9 +33,19 @@ pub fn accepted<'a>(world: &Snapshot, case: &'a Case, plan: &mut Plan) -> Option
             }
             Ok(()) => (Keep::Healthy.into(), case.instance.summary(world.now)),
         };
-        plan.note(case.decision(claim, verdict, detail));
+        plan.note(case.decision(claim, verdict, detail + off_receipt(case, claim)));
     }
     adoptable
+}
+
+/// Worth a word when the key happens to have been read, but not worth reading every key for.
+fn off_receipt(case: &Case, claim: &Claim) -> &'static str {
+    match (claim.key.fingerprint(), case.instance.receipt()) {
+        (Some(fingerprint), Some(receipt)) if !receipt.is_for(&claim.id, fingerprint) => {
+            "; its receipt is for another key, so remove the tag saltgate:receipt to have this one adopted"
+        }
+        _ => "",
+    }
 }
 
 fn proven(world: &Snapshot, case: &Case, claim: &Claim, plan: &mut Plan) -> Result<String, Stop> {

@@ -1,11 +1,16 @@
 //! Whose key a name-only id is. Names get reused, so only a receipt ties a key to an instance.
 
+use jiff::SignedDuration;
+
 use super::{
-    Plan, Snapshot, admit,
+    Occasion, Plan, Snapshot, admit,
     case::{Bond, Claim, Stop, stop},
     claims,
 };
 use crate::model::*;
+
+/// By this age, an instance with a key of its own has asked with it.
+const TIME_TO_ASK: SignedDuration = SignedDuration::from_mins(5);
 
 type Owner<'a> = Result<(&'a Instance, Bond), Stop>;
 
@@ -41,7 +46,7 @@ fn accepted<'a>(world: &Snapshot, claim: &Claim, kin: &Kin<'a>, plan: &mut Plan)
         [] if world.rules.templates.name_only().any(is_telling) => {
             stop(Hold::Orphan, "no instance holds its receipt, and the name fits no live one")
         }
-        [] => Err(claims::unmanaged()),
+        [] => stop(Ignore::Unmanaged, "no instance has this name or its receipt, and tags alone make no orphans"),
         ref several => stop(Hold::Ambiguous, format!("it has no receipt, and the name fits {}", listed(several))),
     }
 }
@@ -53,9 +58,9 @@ fn waiting<'a>(world: &Snapshot, claim: &Claim, kin: &Kin<'a>, plan: &mut Plan) 
     let holder = holders.iter().copied().min_by_key(|holder| holder.state.is_dead());
 
     // A revoked minion resubmits until its instance is gone, and must not get back in on the
-    // strength of its successor. With nothing to suggest that, the successor inherited the key.
+    // strength of its successor.
     let is_leftover = |holder: &&Instance| {
-        holder.state == State::ShuttingDown || holder.state.is_dead() && claim.key.rival().is_some()
+        holder.state.is_dead() && !matches!(admissible[..], [heir] if inherited(world, claim, holder, heir))
     };
     if let Some(holder) = holder.filter(is_leftover) {
         return Ok((holder, Bond::Receipt));
@@ -72,6 +77,13 @@ fn waiting<'a>(world: &Snapshot, claim: &Claim, kin: &Kin<'a>, plan: &mut Plan) 
         },
         (several, _) => stop(Hold::Ambiguous, format!("the name fits {}", listed(several))),
     }
+}
+
+/// Whether a dead instance's key lives on in its successor, as on a volume that both mount.
+fn inherited(world: &Snapshot, claim: &Claim, dead: &Instance, heir: &Instance) -> bool {
+    let is_proven = heir.tag(FINGERPRINT_TAG).is_some_and(|proof| proof.parse().ok() == claim.key.fingerprint());
+    let is_uncontested = dead.state == State::Terminated && claim.key.rival().is_none();
+    is_proven || is_uncontested && (heir.age(world.now) >= TIME_TO_ASK || matches!(world.occasion, Occasion::Admit(_)))
 }
 
 fn listed(instances: &[&Instance]) -> String {
