@@ -1,5 +1,5 @@
 //! EC2 as its API shows it. It lists an instance only once told to, which may be long after the
-//! launch, and forgets a terminated one within the hour.
+//! launch, may be slow to show a new tag, and forgets a terminated instance within the hour.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     fixtures::home,
-    journal::{Call, Ec2Call, Journal},
+    journal::{Call, Ec2Call, Journal, TagCall},
 };
 use crate::{model::*, ports::Cloud};
 
@@ -24,6 +24,8 @@ struct Inner {
     instances: BTreeMap<InstanceId, (Instance, Instant)>,
     watched: Vec<Scope>,
     down: BTreeSet<Scope>,
+    tag_lag: Duration,
+    refuses_tags: bool,
 }
 
 #[derive(Clone)]
@@ -55,6 +57,29 @@ impl SimCloud {
         self.inner.lock().unwrap().instances.remove(id);
     }
 
+    /// Sets or removes a tag behind saltgate's back.
+    pub fn tag(&self, id: &str, key: &str, value: Option<&str>) {
+        let mut inner = self.inner.lock().unwrap();
+        let Some((instance, _)) = inner.instances.get_mut(id) else { return };
+        match value {
+            Some(value) => instance.tags.insert(key.into(), value.into()),
+            None => instance.tags.remove(key),
+        };
+    }
+
+    pub fn receipt(&self, id: &str) -> Option<String> {
+        self.inner.lock().unwrap().instances[id].0.tags.get(RECEIPT_TAG).cloned()
+    }
+
+    /// How long a receipt takes to show.
+    pub fn set_tag_lag(&self, seconds: u64) {
+        self.inner.lock().unwrap().tag_lag = Duration::from_secs(seconds);
+    }
+
+    pub fn set_refusing_tags(&self, refuses: bool) {
+        self.inner.lock().unwrap().refuses_tags = refuses;
+    }
+
     pub fn set_down(&self, scope: Scope, down: bool) {
         let scopes = &mut self.inner.lock().unwrap().down;
         if down {
@@ -68,6 +93,11 @@ impl SimCloud {
 impl Inner {
     fn answer(&self, scope: &Scope, query: &Query) -> Option<Vec<Instance>> {
         let is_wanted = |instance: &&Instance| match query {
+            Query::All => true,
+            Query::Having(field, values) => field.value(instance).is_some_and(|one| values.contains(&one.into())),
+            Query::Receipts(ids) => {
+                instance.tag(RECEIPT_TAG).is_some_and(|tag| ids.iter().any(|id| tag.ends_with(&format!(" {id}"))))
+            }
             Query::Ids(ids) => ids.contains(&instance.id),
             Query::Dead => matches!(instance.state, State::ShuttingDown | State::Terminated),
             Query::StartedBetween(from, to) => (*from..=*to).contains(&instance.started),
@@ -95,5 +125,25 @@ impl Cloud for SimCloud {
         self.journal.record(Call::Ec2(Ec2Call { scope: scope.clone(), query: query.clone(), answer: answer.clone() }));
         sleep(LATENCY / 2).await;
         answer.ok_or_else(|| Fault::AwsFailed.because("EC2 did not answer"))
+    }
+
+    async fn write_receipt(&self, scope: &Scope, receipt: &Receipt) -> Fallible<()> {
+        sleep(LATENCY / 2).await;
+        let (instance, value) = (receipt.instance.clone(), receipt.to_string());
+        let (succeeded, lag) = {
+            let inner = self.inner.lock().unwrap();
+            let exists = inner.instances.get(&instance).is_some_and(|(one, _)| one.scope == *scope);
+            (exists && !inner.refuses_tags && !inner.down.contains(scope), inner.tag_lag)
+        };
+        self.journal.record(Call::Tag(TagCall { instance: instance.clone(), value: value.clone(), succeeded }));
+        if succeeded {
+            let cloud = self.clone();
+            tokio::spawn(async move {
+                sleep(lag).await;
+                cloud.tag(instance.as_str(), RECEIPT_TAG, Some(&value));
+            });
+        }
+        sleep(LATENCY / 2).await;
+        succeeded.then_some(()).ok_or_else(|| Fault::AwsFailed.because("EC2 refused the tag"))
     }
 }

@@ -23,6 +23,11 @@ pub fn key_of(holder: &str) -> Fingerprint {
     Fingerprint::of(holder)
 }
 
+/// The tag's value once `id` has joined as `name` with its own key.
+pub fn receipt_of(id: &str, name: &str) -> String {
+    format!("v1 {id} {} {name}", key_of(id).plain())
+}
+
 /// Rules from stack parameters, with the defaults for the rest.
 pub fn rules(settings: &[(&str, &str)]) -> Rules {
     Settings::from_pairs(settings).unwrap().rules
@@ -54,6 +59,17 @@ impl Instance {
     /// With a fingerprint tag that names `key`.
     pub fn proving(self, key: Fingerprint) -> Self {
         self.tagged(FINGERPRINT_TAG, &key.to_string())
+    }
+
+    /// With the receipt for its own key under `name`.
+    pub fn joined_as(self, name: &str) -> Self {
+        let receipt = receipt_of(self.id.as_str(), name);
+        self.tagged(RECEIPT_TAG, &receipt)
+    }
+
+    /// Expiring this many seconds after `NOW`.
+    pub fn expiring(self, seconds: i64) -> Self {
+        self.tagged(EXPIRES_TAG, &(NOW + SignedDuration::from_secs(seconds)).to_string())
     }
 
     pub fn in_state(self, state: State) -> Self {

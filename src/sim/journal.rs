@@ -43,9 +43,17 @@ pub struct Ec2Call {
 }
 
 #[derive(Clone, Debug)]
+pub struct TagCall {
+    pub instance: InstanceId,
+    pub value: String,
+    pub succeeded: bool,
+}
+
+#[derive(Clone, Debug)]
 pub enum Call {
     Salt(SaltCall),
     Ec2(Ec2Call),
+    Tag(TagCall),
 }
 
 #[derive(Clone, Debug)]
@@ -85,14 +93,21 @@ impl Entry {
     pub fn salt(&self) -> Option<&SaltCall> {
         match &self.call {
             Call::Salt(call) => Some(call),
-            Call::Ec2(_) => None,
+            _ => None,
         }
     }
 
     pub fn ec2(&self) -> Option<&Ec2Call> {
         match &self.call {
             Call::Ec2(call) => Some(call),
-            Call::Salt(_) => None,
+            _ => None,
+        }
+    }
+
+    pub fn tag(&self) -> Option<&TagCall> {
+        match &self.call {
+            Call::Tag(call) => Some(call),
+            _ => None,
         }
     }
 }

@@ -1,13 +1,17 @@
 //! One master, EC2 and the real gate between them.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use tokio::time::{Instant, sleep};
 
 use super::{
     cloud::SimCloud,
     fixtures::*,
-    journal::{CALLER, Entry, Journal, Op, SaltCall},
+    journal::{CALLER, Entry, Journal, Op, SaltCall, TagCall},
     master::SimMaster,
 };
 use crate::{
@@ -28,12 +32,16 @@ pub struct World {
     pub clock: Clock,
     gate: Arc<Gate<SimMaster, SimCloud>>,
     journal: Journal,
+    /// The keys whose minions have stopped asking.
+    silenced: Arc<Mutex<BTreeSet<Fingerprint>>>,
 }
 
-/// One finished invocation.
+/// One invocation that has ended.
 #[derive(Debug)]
 pub struct Run {
-    pub event: Event,
+    pub request: Request,
+    /// It was killed on the way, and its report is empty.
+    pub dropped: bool,
     pub report: Report,
     pub calls: Vec<Entry>,
     pub took: Duration,
@@ -50,7 +58,7 @@ impl World {
         let (master, cloud) = (SimMaster::new(journal.clone()), SimCloud::new(journal.clone()));
         let gate =
             Gate { masters: vec![master.clone()], cloud: cloud.clone(), rules: rules(settings), on_change: |_| () };
-        Self { master, cloud, clock, gate: Arc::new(gate), journal }
+        Self { master, cloud, clock, gate: Arc::new(gate), journal, silenced: Arc::default() }
     }
 
     /// Has something happen in `seconds`.
@@ -72,23 +80,41 @@ impl World {
         self.minion_as(id, key_of(id));
     }
 
-    /// Starts a minion or a stranger. It asks for ever, even after its instance is said to be dead.
+    /// Starts a minion or a stranger. It asks until silenced, even after its instance is said to be dead.
     pub fn minion_as(&self, name: &str, key: Fingerprint) {
-        let (master, name) = (self.master.clone(), name.to_owned());
-        let submit = move || master.edit(|store| store.submit(&name, key));
+        let (world, name) = (self.clone(), name.to_owned());
+        let submit = move || {
+            let is_asking = !world.silenced.lock().unwrap().contains(&key);
+            is_asking.then(|| world.master.edit(|store| store.submit(&name, key)))
+        };
         submit();
         tokio::spawn(async move {
-            loop {
+            sleep(RESUBMIT).await;
+            while submit().is_some() {
                 sleep(RESUBMIT).await;
-                submit();
             }
         });
     }
 
+    /// Stops for good every minion that has the key of `holder`.
+    pub fn silence(&self, holder: &str) {
+        self.silenced.lock().unwrap().insert(key_of(holder));
+    }
+
+    /// Ends an instance, and its minion with it.
+    pub fn terminate(&self, id: &str) {
+        self.cloud.change(id, State::Terminated);
+        self.silence(id);
+    }
+
     /// An instance whose minion was accepted before the test began.
     pub fn member(&self, instance: Instance) {
-        self.minion(instance.id.as_str());
-        self.master.edit(|store| store.accept(instance.id.as_str()));
+        self.member_as(&instance.id.to_string(), instance);
+    }
+
+    pub fn member_as(&self, name: &str, instance: Instance) {
+        self.minion_as(name, key_of(instance.id.as_str()));
+        self.master.edit(|store| store.accept(name));
         self.cloud.list(instance);
     }
 
@@ -103,14 +129,28 @@ impl World {
         self.deliver(self.event(id, state)).await
     }
 
-    /// Runs one invocation, and fails if Lambda would have had to stop it.
     pub async fn deliver(&self, event: Event) -> Run {
+        self.run(Request::Event(event)).await
+    }
+
+    pub async fn sweep(&self) -> Run {
+        self.run(Request::Sweep).await
+    }
+
+    /// Runs one invocation, and fails if Lambda would have had to stop it.
+    pub async fn run(&self, request: Request) -> Run {
+        let run = self.run_for(TIME_LIMIT, request).await;
+        assert!(!run.dropped, "the invocation should end before its time limit");
+        run
+    }
+
+    /// Runs one invocation, and kills it without warning if it outlasts `life`.
+    pub async fn run_for(&self, life: Duration, request: Request) -> Run {
         let (caller, began) = (self.journal.new_caller(), Instant::now());
-        let requests = [Request::Event(event.clone())];
-        let work = clock::with_deadline(TIME_LIMIT, self.gate.run(&requests, self.clock));
-        let report = tokio::time::timeout(TIME_LIMIT, CALLER.scope(caller, work)).await;
-        let report = report.expect("the invocation should end before its time limit");
-        Run { event, report, calls: self.journal.take(caller), took: began.elapsed() }
+        let work = clock::with_deadline(TIME_LIMIT, self.gate.run(std::slice::from_ref(&request), self.clock));
+        let report = tokio::time::timeout(life, CALLER.scope(caller, work)).await;
+        let (dropped, report) = (report.is_err(), report.unwrap_or_default());
+        Run { request, dropped, report, calls: self.journal.take(caller), took: began.elapsed() }
     }
 }
 
@@ -127,6 +167,19 @@ impl Run {
 
     pub fn salt_calls(&self) -> impl Iterator<Item = &SaltCall> {
         self.calls.iter().filter_map(Entry::salt)
+    }
+
+    pub fn tags(&self) -> Vec<&TagCall> {
+        self.calls.iter().filter_map(Entry::tag).collect()
+    }
+
+    pub fn event(&self) -> Option<&Event> {
+        if let Request::Event(event) = &self.request { Some(event) } else { None }
+    }
+
+    #[track_caller]
+    pub fn assert_quiet(&self) {
+        assert_eq!((self.writes(), self.tags().len(), self.faults()), (vec![], 0, vec![]), "{:#?}", self.report);
     }
 
     pub fn writes(&self) -> Vec<Op> {

@@ -8,6 +8,7 @@ use crate::sim::{
 };
 
 static HOSTILE: LazyLock<Vec<History>> = LazyLock::new(|| storms(Weather::Hostile));
+static UNSETTLED: LazyLock<Vec<History>> = LazyLock::new(|| storms(Weather::Unsettled));
 
 fn storms(weather: Weather) -> Vec<History> {
     let count = std::env::var("STORMS").map_or(40, |count| count.parse().expect("STORMS should be a number"));
@@ -17,8 +18,12 @@ fn storms(weather: Weather) -> Vec<History> {
 
 #[track_caller]
 fn holds(invariant: fn(&History) -> Audit, histories: &[History]) {
-    let audit = |(seed, history)| invariant(history).unwrap_or_else(|breach| panic!("seed {seed}: {breach}"));
-    let examined: usize = histories.iter().enumerate().map(audit).sum();
+    let audits = Vec::from_iter(histories.iter().map(invariant));
+    let breaches =
+        audits.iter().enumerate().filter_map(|(seed, audit)| Some(format!("seed {seed}: {}\n", audit.as_ref().err()?)));
+    let breaches = String::from_iter(breaches);
+    assert!(breaches.is_empty(), "{breaches}");
+    let examined: usize = audits.into_iter().flatten().sum();
     assert!(examined >= histories.len(), "the storms gave the audit only {examined} acts to examine");
 }
 
@@ -50,9 +55,31 @@ fn said_means_done() {
 #[test]
 fn settled_means_quiet() {
     holds(invariants::is_quiet_once_settled, &HOSTILE);
+    holds(invariants::is_quiet_once_settled, &UNSETTLED);
 }
 
 #[test]
 fn interleaved_passes_converge_though_events_are_lost_late_and_repeated() {
-    holds(invariants::converges_without_flapping, &storms(Weather::Unsettled));
+    holds(invariants::converges_without_flapping, &UNSETTLED);
+}
+
+#[test]
+fn any_later_event_covers_for_a_lost_one() {
+    holds(invariants::events_cover_for_each_other, &UNSETTLED);
+}
+
+#[test]
+fn adopt_only_on_evidence() {
+    holds(invariants::adopts_only_on_evidence, &HOSTILE);
+}
+
+#[test]
+fn strangers_cause_at_most_one_delete_a_sweep() {
+    holds(invariants::strangers_cause_one_delete_a_sweep, &HOSTILE);
+}
+
+#[test]
+fn the_key_of_a_live_unexpired_instance_is_never_deleted() {
+    holds(invariants::spares_the_living, &HOSTILE);
+    holds(invariants::spares_the_living, &UNSETTLED);
 }

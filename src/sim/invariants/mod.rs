@@ -3,14 +3,18 @@
 //!
 //! Each check returns how many acts it examined, or the first that broke the invariant.
 
-use jiff::{SignedDuration, Timestamp};
+mod evidence;
+mod outcome;
 
+use jiff::Timestamp;
+
+pub use self::{evidence::*, outcome::*};
 use super::{
     journal::{Entry, Op, SaltCall},
     storm::History,
     world::Run,
 };
-use crate::model::{Fingerprint, Instance, KeyState, Query, State, Verdict};
+use crate::model::{Fingerprint, KeyState, Verdict};
 
 pub type Audit = Result<usize, String>;
 
@@ -35,7 +39,7 @@ fn changes(history: &History) -> impl Iterator<Item = Change<'_>> {
     })
 }
 
-fn audit<'a>(changes: impl Iterator<Item = Change<'a>>, check: fn(&Change) -> Result<(), &'static str>) -> Audit {
+fn audit<'a>(changes: impl Iterator<Item = Change<'a>>, check: impl Fn(&Change) -> Result<(), &'static str>) -> Audit {
     let describe = |change: &Change, why| format!("{:?} of {:?} at {}: {why}", change.write.op, change.name, change.at);
     changes.map(|change| check(&change).map(|()| 1).map_err(|why| describe(&change, why))).sum()
 }
@@ -59,14 +63,8 @@ fn last_printed(calls: &[Entry], name: &str) -> Option<Fingerprint> {
 }
 
 impl Change<'_> {
-    /// EC2's last word to this invocation on the key's instance. `Some(None)` is "absent".
-    fn last_answer(&self) -> Option<Option<&Instance>> {
-        let id = owner(self.name)?;
-        self.earlier.iter().rev().filter_map(Entry::ec2).find_map(|call| {
-            let found = call.answer.as_ref()?.iter().find(|instance| instance.id.as_str() == id);
-            let asked = matches!(&call.query, Query::Ids(ids) if ids.iter().any(|one| one.as_str() == id));
-            (found.is_some() || asked && call.scope == super::fixtures::home()).then_some(found)
-        })
+    fn deletes_an_accepted_key(&self) -> bool {
+        self.write.op == Op::Delete && self.write.before.state(self.name) == Some(KeyState::Accepted)
     }
 
     /// Whether this deletes another key than the one that the invocation last meant to accept.
@@ -78,42 +76,14 @@ impl Change<'_> {
     }
 }
 
-pub fn accepts_only_on_evidence(history: &History) -> Audit {
-    audit(changes(history).filter(|change| change.write.op == Op::Accept), |change| {
-        let Change { name, write, .. } = *change;
-        let instance = change.last_answer().flatten().ok_or("EC2 had not shown its instance")?;
-        require(instance.state == State::Running, "its instance was not running")?;
-        require(instance.tags["Salt"] == "yes", "its instance fails the policy")?;
-        let seen = last_printed(change.earlier, name).ok_or("the key was never read")?;
-        match instance.tags.get("saltgate:fingerprint") {
-            Some(proof) => require(*proof == seen.to_string(), "its instance proves another key")?,
-            None => require(change.at < instance.started + SignedDuration::from_mins(30), "its instance is too old")?,
-        }
-        let siblings = write.after.accepted().into_iter().filter(|other| owner(other) == owner(name));
-        require(siblings.count() == 1, "its instance now has two accepted keys")?;
-        let is_undone = |call: &SaltCall| call.after.held.get(name) != write.after.held.get(name);
-        let was_noticed = change.later.iter().filter_map(Entry::salt).any(is_undone)
-            || !change.run.report.errors.is_empty()
-            || !change.run.report.warnings.is_empty();
-        require(write.after.key(name) == Some(seen) || was_noticed, "a swapped key got in, and nothing was said")
-    })
-}
-
-pub fn revokes_only_on_evidence(history: &History) -> Audit {
-    audit(changes(history).filter(|change| change.write.op == Op::Delete), |change| {
-        let event = &change.run.event;
-        let is_dead = match change.last_answer() {
-            Some(Some(instance)) => matches!(instance.state, State::ShuttingDown | State::Terminated),
-            Some(None) => event.state == State::Terminated && owner(change.name) == Some(event.instance.as_str()),
-            None => false,
-        };
-        require(is_dead || change.undoes_a_swap(), "EC2 had not shown that its instance is dead")
-    })
+/// The `Name` tag in a name that the storm's name-only template covers.
+fn name_tag(name: &str) -> Option<&str> {
+    name.strip_suffix(".us-east-1")
 }
 
 pub fn changes_only_our_keys(history: &History) -> Audit {
     audit(changes(history), |&Change { name, earlier, .. }| {
-        require(owner(name).is_some(), "it fits no template")?;
+        require(owner(name).or(name_tag(name)).is_some(), "it fits no template")?;
         require(!name.ends_with(".vault"), "it is protected")?;
         // Salt has no compare-and-swap, so a rejection after the last read cannot be honoured.
         let last_read = reads(earlier, name).next_back().ok_or("it was never read")?;
@@ -130,7 +100,7 @@ pub fn writes_exact_names(history: &History) -> Audit {
 
 pub fn says_only_what_is_done(history: &History) -> Audit {
     let mut examined = 0;
-    for run in &history.runs {
+    for run in history.runs.iter().filter(|run| !run.dropped) {
         for decision in &run.report.decisions {
             let name = decision.minion_id.as_deref().unwrap_or_default();
             let accepted = decision.fingerprint.map(|key| (KeyState::Accepted, key));
@@ -147,7 +117,7 @@ pub fn says_only_what_is_done(history: &History) -> Audit {
             examined += 1;
         }
         if leaves_its_own_write_undone(run) && run.report.errors.is_empty() {
-            return Err(format!("a write did nothing, and yet {:?} succeeded", run.event));
+            return Err(format!("a write did nothing, and yet {:?} succeeded", run.request));
         }
     }
     Ok(examined)
@@ -155,38 +125,10 @@ pub fn says_only_what_is_done(history: &History) -> Audit {
 
 /// Whether the master claimed a write for the event's instance, and then showed no trace of it.
 fn leaves_its_own_write_undone(run: &Run) -> bool {
-    let name = run.event.instance.as_str();
+    let Some(name) = run.event().map(|event| event.instance.as_str()) else { return false };
     let mut calls = run.salt_calls().skip_while(|call| !(call.is_write() && call.is_about(name))).peekable();
     let Some(&write) = calls.peek() else { return false };
     let from = if write.op == Op::Accept { KeyState::Pending } else { KeyState::Accepted };
     write.before.state(name) == Some(from)
         && calls.all(|call| call.succeeded && call.after.held.get(name) == write.before.held.get(name))
-}
-
-pub fn is_quiet_once_settled(history: &History) -> Audit {
-    let calls = history.runs.iter().flat_map(Run::salt_calls);
-    if let Some(empty) = calls.filter(|call| call.is_write()).find(|write| write.names.is_empty()) {
-        return Err(format!("an empty {:?} was sent", empty.op));
-    }
-    match history.afterwards.iter().flat_map(Run::salt_calls).find(|call| call.is_write()) {
-        Some(write) => Err(format!("nothing had changed, and yet {:?} of {:?} was sent", write.op, write.names)),
-        None => Ok(history.afterwards.len()),
-    }
-}
-
-/// Every survivor and nobody else is in, and no name went in or out twice.
-pub fn converges_without_flapping(history: &History) -> Audit {
-    if !history.store.accepted().into_iter().eq(&history.survivors) {
-        return Err(format!("{:?} are accepted, but {:?} are alive", history.store.accepted(), history.survivors));
-    }
-    let mut moves = Vec::new();
-    for Change { name, write, .. } in changes(history) {
-        if write.op == Op::Accept || write.before.state(name) == Some(KeyState::Accepted) {
-            if moves.contains(&(write.op, name)) {
-                return Err(format!("{name} flapped: a second {:?}", write.op));
-            }
-            moves.push((write.op, name));
-        }
-    }
-    Ok(moves.len())
 }
