@@ -1,6 +1,6 @@
 """Stands in front of a real salt-api: records each call, and lets a test step in around it.
 
-A call is named `login`, or by its function, such as `key.accept`.
+A call is named `login` or `events`, or by its function, such as `key.accept`.
 """
 
 import http.client
@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from rig.loopback import Reply, Request, Server
 
-READS = ("login", "key.list_all", "key.print")
+READS = ("login", "events", "key.list_all", "key.print")
 LONGEST_HANG = 120
 
 Forward = Callable[[], Reply]
@@ -120,6 +120,8 @@ class Proxy:
     def _record(self, request: Request) -> Hook:
         if request.path == f"{self._prefix}/login":
             call = SaltCall("login")
+        elif request.path == f"{self._prefix}/events":
+            call = SaltCall("events")
         elif request.path == f"{self._prefix}/":
             [low] = json.loads(request.body)
             call = SaltCall(low["fun"], low.get("match"))
@@ -140,7 +142,12 @@ class Proxy:
         headers = {name: value for name, value in request.headers.items() if name not in ("host", "accept-encoding")}
         connection = http.client.HTTPSConnection(self._upstream, timeout=LONGEST_HANG, context=self._trust)
         try:
-            connection.request("POST", request.path.removeprefix(self._prefix), request.body, headers)
+            path = request.path.removeprefix(self._prefix)
+            if path == "/events":
+                # The stream never ends, so only its status is passed on.
+                connection.request("GET", path, headers=headers)
+                return Reply(connection.getresponse().status)
+            connection.request("POST", path, request.body, headers)
             reply = connection.getresponse()
             return Reply(reply.status, reply.read(), {"Content-Type": reply.getheader("Content-Type", "")})
         finally:

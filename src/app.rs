@@ -5,15 +5,17 @@ use jiff::Timestamp;
 use crate::{
     aws::{Aws, Parameters},
     clock::Clock,
+    doctor,
     model::*,
     pass::Gate,
-    salt::SaltApi,
+    salt::{SaltApi, Secrets},
     settings::Settings,
 };
 
 /// Built once, so that a warm function keeps its logins and connections.
 pub struct App {
     gate: Gate<SaltApi<Parameters>, Aws>,
+    secrets: Secrets,
 }
 
 impl App {
@@ -22,10 +24,13 @@ impl App {
         let cloud = Aws::from_environment().await?;
         let master = |url| SaltApi::new(url, settings.secrets.clone(), cloud.parameters());
         let masters = settings.masters.into_iter().map(master).collect();
-        Ok(Self { gate: Gate { masters, cloud, rules: settings.rules, on_change } })
+        Ok(Self { gate: Gate { masters, cloud, rules: settings.rules, on_change }, secrets: settings.secrets })
     }
 
     pub async fn run(&self, requests: &[Request]) -> Report {
-        self.gate.run(requests, Clock::starting_at(Timestamp::now())).await
+        match requests {
+            [Request::Doctor] => doctor::examine(&self.gate, &self.secrets, Timestamp::now()).await,
+            _ => self.gate.run(requests, Clock::starting_at(Timestamp::now())).await,
+        }
     }
 }

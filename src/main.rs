@@ -2,11 +2,13 @@
 //!
 //! Imports run one way: `lambda` and `cli` build an `app`, which runs a `pass`. A pass reaches
 //! `salt` and `aws` through `ports`, and leaves every choice to `plan`. All of them speak `model`.
+//! Beside the pass stands `doctor`, which probes `salt` and `aws` directly.
 
 mod app;
 mod aws;
 mod cli;
 mod clock;
+mod doctor;
 mod lambda;
 mod model;
 mod output;

@@ -3,6 +3,7 @@
 mod error;
 mod inventory;
 mod parameters;
+mod probe;
 mod receipts;
 mod throttle;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use aws_config::{SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 pub use parameters::Parameters;
+pub use probe::Storage;
 use tokio::sync::OnceCell;
 
 use self::{error::call, throttle::Throttle};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, StatusCode, header::ACCEPT, redirect};
+use reqwest::{Client, RequestBuilder, StatusCode, header::ACCEPT, redirect, tls::TlsInfo};
 use rustls::ClientConfig;
 use url::Url;
 
@@ -12,6 +12,8 @@ use crate::{clock, model::*};
 /// A master with many keys is slow.
 const CALL_LIMIT: Duration = Duration::from_secs(60);
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// A proxy that buffers an endless stream never passes its status on.
+const STATUS_LIMIT: Duration = Duration::from_secs(15);
 /// Below CherryPy's 10 s, so that no write is sent down a connection that it is closing.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
 /// Room for about 60,000 printed keys.
@@ -20,6 +22,8 @@ const REPLY_LIMIT: usize = 32 << 20;
 pub struct Reply {
     pub status: StatusCode,
     pub body: Vec<u8>,
+    /// The server's own, in DER.
+    pub certificate: Option<Vec<u8>>,
 }
 
 pub fn client(url: &Url, tls: ClientConfig) -> Fallible<Client> {
@@ -31,6 +35,7 @@ pub fn client(url: &Url, tls: ClientConfig) -> Fallible<Client> {
         .user_agent(concat!("saltgate/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_LIMIT)
         .pool_idle_timeout(IDLE_LIMIT)
+        .tls_info(true)
         .build()
         .map_err(unreachable)
 }
@@ -46,9 +51,16 @@ pub async fn send(request: RequestBuilder) -> Fallible<Reply> {
             }
             body.extend_from_slice(&chunk);
         }
-        Ok(Reply { status: response.status(), body })
+        let certificate = response.extensions().get().and_then(TlsInfo::peer_certificate).map(Vec::from);
+        Ok(Reply { status: response.status(), body, certificate })
     };
     clock::within(CALL_LIMIT, exchange).await.unwrap_or_else(|limit| Err(no_answer(limit)))
+}
+
+/// Hangs up without reading the body.
+pub async fn status(request: RequestBuilder) -> Fallible<StatusCode> {
+    let response = clock::within(STATUS_LIMIT, request.send()).await.map_err(no_answer)?;
+    Ok(response.map_err(unreachable)?.status())
 }
 
 pub fn no_answer(limit: Duration) -> Failure {

@@ -3,6 +3,7 @@
 mod credentials;
 mod http;
 mod keys;
+mod probe;
 mod session;
 mod tls;
 mod wire;
@@ -11,6 +12,7 @@ use std::{rc::Rc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 pub use credentials::Secrets;
+pub use probe::{Greeting, Need, needs};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;

@@ -1,6 +1,6 @@
 //! One login.
 
-use reqwest::{Client, header::HeaderValue};
+use reqwest::{Client, RequestBuilder, StatusCode, header::HeaderValue};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use url::Url;
@@ -15,21 +15,44 @@ pub struct Session {
     login: wire::Login,
 }
 
+/// What a server that answered made of a login.
+pub struct Attempt {
+    pub certificate: Option<Vec<u8>>,
+    pub session: Fallible<Session>,
+}
+
 impl Session {
     pub async fn open(url: &Url, credentials: Credentials) -> Fallible<Self> {
+        Self::attempt(url, credentials).await?.session
+    }
+
+    pub async fn attempt(url: &Url, credentials: Credentials) -> Fallible<Attempt> {
         let Credentials { username, password, eauth, identity, trusted } = credentials;
         let client = http::client(url, tls::config(trusted, identity)?)?;
         let form = json!({"username": username, "password": password.expose_secret(), "eauth": eauth});
         let reply = http::send(client.post(format!("{url}login")).json(&form)).await?;
-        Ok(Self { client, url: url.clone(), login: wire::login(&reply, &username, &eauth)? })
+        let session = wire::login(&reply, &username, &eauth).map(|login| Self { client, url: url.clone(), login });
+        Ok(Attempt { certificate: reply.certificate, session })
+    }
+
+    pub fn perms(&self) -> &Value {
+        &self.login.perms
     }
 
     /// One function for each request: of several, some may have run although the reply is a 401.
     pub async fn call(&self, call: &Value) -> Fallible<Answer> {
+        let reply = http::send(self.signed(self.client.post(self.url.clone()))?.json(&[call])).await?;
+        wire::answer(&reply, call, &self.login)
+    }
+
+    pub async fn status_of(&self, path: &str) -> Fallible<StatusCode> {
+        http::status(self.signed(self.client.get(format!("{}{path}", self.url)))?).await
+    }
+
+    fn signed(&self, request: RequestBuilder) -> Fallible<RequestBuilder> {
         let token = HeaderValue::from_str(self.login.token.expose_secret());
         let mut token = token.map_err(|_| Fault::SaltFailed.because("salt-api's token is not fit for a header"))?;
         token.set_sensitive(true);
-        let reply = http::send(self.client.post(self.url.clone()).header("X-Auth-Token", token).json(&[call])).await?;
-        wire::answer(&reply, call, &self.login)
+        Ok(request.header("X-Auth-Token", token))
     }
 }

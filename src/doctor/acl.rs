@@ -1,0 +1,143 @@
+//! Reading the login's ACL as Salt does, since trying a write is not an option.
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::finding::Finding;
+use crate::{model::*, salt::Need};
+
+/// Salt's wheel functions, to find what else a pattern lets through.
+const WHEEL: &str = "key.accept key.accept_dict key.delete key.delete_dict key.finger key.finger_master key.gen \
+    key.gen_accept key.gen_keys key.gen_signature key.list key.list_all key.master_key_str key.name_match key.print \
+    key.reject key.reject_dict config.apply config.update_config config.values error.error file_roots.find \
+    file_roots.list_env file_roots.list_roots file_roots.read file_roots.write minions.connected pillar_roots.find \
+    pillar_roots.list_env pillar_roots.list_roots pillar_roots.read pillar_roots.write";
+
+pub struct Acl(Vec<Entry>);
+
+struct Entry {
+    /// As the operator would find it in the configuration.
+    text: String,
+    grant: Grant,
+}
+
+enum Grant {
+    /// The wheel functions that a pattern matches from their start.
+    Wheel { pattern: Regex, is_anchored: bool },
+    /// Wheel functions under a condition on their arguments, or a pattern that only Python reads.
+    Unclear,
+    /// Runners, jobs, or functions on minions.
+    Other,
+}
+
+impl Acl {
+    pub fn new(perms: &Value) -> Self {
+        let mut entries = Vec::new();
+        for perm in perms.as_array().into_iter().flatten() {
+            match perm {
+                Value::String(target) => entries.push(Entry { text: quoted(target), grant: grant(target, Some(".*")) }),
+                Value::Object(targets) => {
+                    for (target, patterns) in targets {
+                        for pattern in patterns.as_array().map_or(std::slice::from_ref(patterns), Vec::as_slice) {
+                            let shown = pattern.as_str().map_or_else(|| pattern.to_string(), Into::into);
+                            let text = quoted(&format!("{target}: {shown}"));
+                            entries.push(Entry { text, grant: grant(target, pattern.as_str()) });
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        Self(entries)
+    }
+
+    /// Whether a failed call is one that `judge` reports already.
+    pub fn explains(&self, failure: &Failure, function: &str) -> bool {
+        failure.fault == Fault::SaltForbidden && self.lacks(function) && self.is_faithful(function != "key.list_all")
+    }
+
+    /// `has_listed` says that the master did run key.list_all.
+    pub fn judge(&self, needs: &[Need], has_listed: bool) -> Vec<Finding> {
+        let findings = Vec::from_iter(self.too_narrow(needs, has_listed).into_iter().chain(self.too_wide(needs)));
+        if findings.is_empty() {
+            return vec![Finding::pass("acl", format!("the login may call just {}", listed(needs, "")))];
+        }
+        findings
+    }
+
+    fn lacks(&self, function: &str) -> bool {
+        !self.0.iter().any(|entry| entry.allows(function))
+    }
+
+    /// salt-api reports the ACL from its own copy of the configuration, which may not be the master's.
+    fn is_faithful(&self, has_listed: bool) -> bool {
+        !(has_listed && self.lacks("key.list_all")) && !self.0.iter().any(|entry| matches!(entry.grant, Grant::Unclear))
+    }
+
+    fn too_narrow(&self, needs: &[Need], has_listed: bool) -> Option<Finding> {
+        let missing = Vec::from_iter(needs.iter().filter(|need| self.lacks(need.function)));
+        if missing.is_empty() {
+            return None;
+        }
+        let names = listed(missing.iter().copied(), "");
+        let fix = format!(
+            "add {} under '@wheel' for this user in the master's external_auth, then restart salt-master and salt-api",
+            listed(missing.iter().copied(), "$")
+        );
+        Some(if !self.is_faithful(has_listed) {
+            Finding::warn("acl", format!("cannot tell from the ACL that salt-api shows whether it allows {names}"), fix)
+        } else if missing.iter().any(|need| need.is_used) {
+            Finding::fail("acl", Fault::SaltForbidden.because(format!("the login may not call {names}; {fix}")))
+        } else {
+            Finding::warn("acl", format!("the login may not call {names}, which it must once DryRun is off"), fix)
+        })
+    }
+
+    fn too_wide(&self, needs: &[Need]) -> Option<Finding> {
+        let excesses = Vec::from_iter(self.0.iter().filter_map(|entry| entry.excess(needs)));
+        (!excesses.is_empty()).then(|| {
+            let fix = format!("give this user only '@wheel': [{}], and look for entries under '*'", listed(needs, "$"));
+            Finding::warn("acl", format!("the ACL is wider than saltgate needs: {}", some_of(excesses)), fix)
+        })
+    }
+}
+
+impl Entry {
+    fn allows(&self, function: &str) -> bool {
+        matches!(&self.grant, Grant::Wheel { pattern, .. } if pattern.is_match(function))
+    }
+
+    fn excess(&self, needs: &[Need]) -> Option<String> {
+        let is_needed = |function: &str| needs.iter().any(|need| need.function == function);
+        let mut extra = WHEEL.split(' ').filter(|function| self.allows(function) && !is_needed(function));
+        let problem = match (&self.grant, extra.next(), extra.count()) {
+            (Grant::Other, ..) => "is not needed".into(),
+            (Grant::Unclear, ..) => "may allow other functions".into(),
+            (_, Some(function), 0) => format!("allows {function}"),
+            (_, Some(function), more) => format!("allows {function} and {more} more"),
+            (Grant::Wheel { is_anchored: false, .. }, ..) => "lacks its closing $".into(),
+            _ => return None,
+        };
+        Some(format!("{} {problem}", self.text))
+    }
+}
+
+/// Under `@wheel` a pattern is tried on `module.function`, and under `@module` on `function`.
+fn grant(target: &str, pattern: Option<&str>) -> Grant {
+    let module = match target.strip_prefix('@') {
+        Some("wheel" | "wheels") => String::new(),
+        Some(module) if WHEEL.split(' ').any(|function| function.split('.').next() == Some(module)) => {
+            format!(r"{module}\.")
+        }
+        _ => return Grant::Other,
+    };
+    let read = |text: &str| {
+        let pattern = Regex::new(&format!("^{module}(?:{})", text.trim_start_matches('^'))).ok()?;
+        Some(Grant::Wheel { pattern, is_anchored: text.ends_with('$') })
+    };
+    pattern.and_then(read).unwrap_or(Grant::Unclear)
+}
+
+fn listed<'a>(needs: impl IntoIterator<Item = &'a Need>, suffix: &str) -> String {
+    Vec::from_iter(needs.into_iter().map(|need| format!("{}{suffix}", need.function))).join(", ")
+}

@@ -1,0 +1,85 @@
+//! Judging salt-api's answers.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{acl::Acl, finding::Finding};
+use crate::{model::*, salt::Greeting};
+
+const RENEW_WITHIN: SignedDuration = SignedDuration::from_hours(21 * 24);
+/// An accept costs about four listings, and a waiting invocation lists again and again.
+const SLOW: Duration = Duration::from_secs(3);
+
+/// `reach`, `tls` and `login`, as far as the one request got.
+pub fn connection(greeting: &Fallible<Greeting>, now: Timestamp) -> Vec<Finding> {
+    let reached = Finding::pass("reach", "the server answers");
+    match greeting {
+        Ok(greeting) => {
+            let login = match &greeting.login {
+                Ok(_) => Finding::pass("login", "salt-api issued a token"),
+                Err(failure) => Finding::fail("login", failure.clone()),
+            };
+            vec![reached, tls(greeting, now), login]
+        }
+        Err(failure) => match failure.fault {
+            Fault::SaltTls => vec![reached, Finding::fail("tls", failure.clone())],
+            _ => vec![Finding::fail("reach", failure.clone())],
+        },
+    }
+}
+
+fn tls(greeting: &Greeting, now: Timestamp) -> Finding {
+    const RENEW: &str = "renew the master's certificate; if it is pinned, add the new one to CaParameter first";
+    if !greeting.is_encrypted {
+        let fix = "give salt-api ssl_crt and ssl_key, and use https in SaltApiUrls";
+        return Finding::warn("tls", "the password and the token travel unencrypted", fix);
+    }
+    let Some(expires) = greeting.expires else {
+        let fix = "read it with `openssl x509 -noout -enddate` on the master";
+        return Finding::warn("tls", "the certificate is trusted, but its expiry cannot be read", fix);
+    };
+    let (day, left) = (expires.strftime("%Y-%m-%d"), expires.duration_since(now));
+    if left.is_negative() {
+        Finding::warn("tls", format!("the certificate expired on {day}, and works only because it is pinned"), RENEW)
+    } else if left < RENEW_WITHIN {
+        Finding::warn("tls", format!("the certificate expires in {}, on {day}", roughly(left)), RENEW)
+    } else {
+        Finding::pass("tls", format!("the certificate is trusted, and expires on {day}"))
+    }
+}
+
+pub fn wheel(listing: &Fallible<Keys>, acl: &Acl) -> Finding {
+    match listing {
+        Ok(_) => Finding::pass("wheel", "the wheel client runs key.list_all"),
+        Err(failure) if acl.explains(failure, "key.list_all") => {
+            Finding::skip("wheel", "needs key.list_all in the ACL")
+        }
+        Err(failure) => Finding::fail("wheel", failure.clone()),
+    }
+}
+
+pub fn events(status: Fallible<u16>) -> Finding {
+    const CLOSE: &str =
+        "put salt-api behind a proxy that passes only POST /login and POST /, as deploy/nginx.conf does";
+    match status {
+        Ok(200..300) => Finding::warn(
+            "events",
+            "/events is open: whatever its ACL, this login can read every job's arguments and results",
+            CLOSE,
+        ),
+        Ok(status @ (401 | 403..=405)) => Finding::pass("events", format!("/events is closed ({status})")),
+        Ok(status) => Finding::warn("events", format!("cannot tell whether /events is open: it gave {status}"), CLOSE),
+        Err(_) => Finding::warn("events", "cannot tell whether /events is open: it gave no answer", CLOSE),
+    }
+}
+
+pub fn speed(took: Duration, keys: usize) -> Finding {
+    let detail = format!("listing the keys ({keys}) took {:.2} s", took.as_secs_f32());
+    if took < SLOW {
+        return Finding::pass("speed", detail);
+    }
+    let fix = "prune the keys that are not needed, check the master's load, and on Salt 3008 set \
+               keys.cache_driver: mmap_key";
+    Finding::warn("speed", format!("{detail}, and every look at the master costs as much"), fix)
+}

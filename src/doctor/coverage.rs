@@ -1,0 +1,100 @@
+//! How well the templates describe the keys that a master has.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::{finding::Finding, suggest::Clues};
+use crate::model::*;
+
+/// The accepted and pending keys, sorted by whose they are.
+pub struct Census<'a> {
+    rules: &'a Rules,
+    inventory: &'a Inventory,
+    /// Each with the instances that it fits, or that have a receipt for it.
+    pub owned: Vec<(MinionId, Vec<&'a Instance>)>,
+    ownerless: Vec<MinionId>,
+    pub unsafe_names: Vec<&'a str>,
+    protected: usize,
+}
+
+impl<'a> Census<'a> {
+    pub fn new(rules: &'a Rules, inventory: &'a Inventory, keys: &'a Keys) -> Self {
+        let fleet = Fleet::new(rules, inventory);
+        let mut census =
+            Self { rules, inventory, owned: vec![], ownerless: vec![], unsafe_names: vec![], protected: 0 };
+        for (name, _) in keys.iter().filter(|(_, key)| key.is(KeyState::Accepted) || key.is(KeyState::Pending)) {
+            if rules.protected.is_match(name) {
+                census.protected += 1;
+                continue;
+            }
+            let Ok(id) = name.parse() else {
+                census.unsafe_names.push(name);
+                continue;
+            };
+            let carried = rules.templates.carried(&id).into_iter().filter_map(|one| inventory.instances.get(&one));
+            // A dead instance has lost the address and the tags that its name was made of.
+            let carried = carried.filter(|one| one.state.is_dead() || rules.templates.fit(&id, one));
+            let owners = Vec::from_iter(carried.chain(fleet.kin(&id).all()));
+            if owners.is_empty() { census.ownerless.push(id) } else { census.owned.push((id, owners)) }
+        }
+        census
+    }
+
+    pub fn judge(&self) -> Vec<Finding> {
+        let clues = Clues::new(self.inventory);
+        let mut suggested = BTreeMap::<String, usize>::new();
+        let (mut orphans, mut unmanaged) = (vec![], Vec::from_iter(self.unsafe_names.iter().map(|name| quoted(name))));
+        for id in &self.ownerless {
+            let is_shaped = |template: &Template| template.makes_orphans() && template.has_shape(id);
+            match clues.suggest(id) {
+                Some(template) => *suggested.entry(template).or_default() += 1,
+                None if self.rules.templates.0.iter().any(is_shaped) => orphans.push(id.to_string()),
+                None => unmanaged.push(quoted(id.as_str())),
+            }
+        }
+        let warnings = [
+            suggestions(suggested),
+            warning(
+                &orphans,
+                "keys with a template's shape but no instance",
+                "see them in `saltgate list`, and `saltgate prune` the stale ones; keys from an account or a region \
+                 that is not watched look the same, so put those in ProtectedMinions before you set PruneOrphans",
+            ),
+            warning(
+                &unmanaged,
+                "keys that no template ties to an instance, which saltgate leaves alone",
+                "put those that belong in ProtectedMinions, and delete the others with salt-key",
+            ),
+        ];
+        [self.counts()].into_iter().chain(warnings.into_iter().flatten()).collect()
+    }
+
+    fn counts(&self) -> Finding {
+        let each = self.rules.templates.0.iter().map(|template| {
+            let covers = |(id, owners): &&(MinionId, Vec<&Instance>)| {
+                owners
+                    .iter()
+                    .any(|one| if one.state.is_dead() { template.has_shape(id) } else { template.fits(id, one) })
+            };
+            format!("{template} covers {}", self.owned.iter().filter(covers).count())
+        });
+        let total = self.owned.len() + self.ownerless.len() + self.unsafe_names.len() + self.protected;
+        let each = Vec::from_iter(each).join(", ");
+        Finding::pass("templates", format!("accepted or pending keys: {total}; {each}; protected: {}", self.protected))
+    }
+}
+
+fn suggestions(counts: BTreeMap<String, usize>) -> Option<Finding> {
+    let total: usize = counts.values().sum();
+    let mut ranked = Vec::from_iter(counts);
+    ranked.sort_by_key(|(_, count)| Reverse(*count));
+    let best = some_of(ranked.iter().map(|(template, count)| format!("{template} (covers {count})")));
+    (total > 0).then(|| {
+        let detail = format!("keys that are named after an instance, but fit no template: {total}");
+        Finding::warn("templates", detail, format!("add to MinionIdTemplates: {best}"))
+    })
+}
+
+fn warning(names: &[String], what: &str, fix: &str) -> Option<Finding> {
+    (!names.is_empty())
+        .then(|| Finding::warn("templates", format!("{what}: {} ({})", names.len(), some_of(names)), fix))
+}

@@ -1,0 +1,71 @@
+//! Judging how a stranger might get in.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{acl::Acl, coverage::Census, finding::Finding};
+use crate::model::*;
+
+const RECENT: SignedDuration = SignedDuration::from_hours(24);
+
+/// salt-api shows neither the setting nor a key's age, so this looks for what the setting leaves behind.
+pub fn auto_accept(rules: &Rules, census: &Census, keys: &Keys, now: Timestamp) -> Finding {
+    let is_accepted = |name: &str| keys.get(name).is_some_and(|key| key.is(KeyState::Accepted));
+    let sign = |instance: &Instance| match instance.receipt().filter(|_| rules.receipts) {
+        _ if instance.state.is_dead() || instance.age(now) > RECENT => None,
+        Some(_) => None,
+        None if rules.policy.check(instance).is_err() => Some("its new instance fails the policy"),
+        None => rules.receipts.then_some("its new instance has no receipt"),
+    };
+    let owned = census.owned.iter().filter(|(id, _)| is_accepted(id.as_str())).filter_map(|(id, owners)| {
+        let signs: Vec<_> = owners.iter().map(|owner| sign(owner)).collect::<Option<_>>()?;
+        Some(format!("{id} ({})", signs.first()?))
+    });
+    let unsafe_names = census.unsafe_names.iter().filter(|name| is_accepted(name));
+    let suspects = Vec::from_iter(unsafe_names.map(|name| format!("{} (an unsafe id)", quoted(name))).chain(owned));
+    if suspects.is_empty() {
+        let detail = "no accepted key points to it, but salt-api does not show the setting: check the master's files";
+        return Finding::pass("auto_accept", detail);
+    }
+    Finding::warn(
+        "auto_accept",
+        format!("something other than saltgate seems to have accepted {}", some_of(suspects)),
+        "unless a person did, turn off auto_accept, open_mode, autosign_file, autosign_grains_dir and any reactor \
+         that accepts keys; salt-api does not show these settings",
+    )
+}
+
+pub fn fingerprints(printed: Fallible<Keys>, acl: &Acl) -> Finding {
+    let keys = match printed {
+        Ok(keys) => keys,
+        Err(failure) if acl.explains(&failure, "key.print") => {
+            return Finding::skip("fingerprints", "needs key.print in the ACL");
+        }
+        Err(failure) => return Finding::fail("fingerprints", failure),
+    };
+    let groups = shared_fingerprints(&keys);
+    if groups.is_empty() {
+        return Finding::pass("fingerprints", "no two minions share a key");
+    }
+    let groups = some_of(groups.iter().map(|names| format!("[{}]", some_of(names))));
+    Finding::warn(
+        "fingerprints",
+        format!("these minions share a key, so each can pose as the others: {groups}"),
+        "remove /etc/salt/pki/minion/minion.pem and minion.pub from the image, and replace these instances",
+    )
+}
+
+pub fn guessable(rules: &Rules) -> Finding {
+    let templates = Vec::from_iter(rules.templates.name_only());
+    match rules.admission {
+        Admission::Inventory if !templates.is_empty() => Finding::warn(
+            "names",
+            format!(
+                "names from {} can be guessed, and under inventory the first key to claim a new instance's name gets in",
+                some_of(templates)
+            ),
+            "put {instance_id} in minion ids; until then, keep AdmissionWindow short, and let only the fleet reach \
+             the master's port 4506",
+        ),
+        _ => Finding::pass("names", "every template holds the instance id, which cannot be guessed"),
+    }
+}

@@ -1,0 +1,149 @@
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::{coverage::Census, *};
+use crate::{aws::Storage, salt::Greeting, sim::fixtures::*};
+
+/// Each finding as "outcome: detail | fix", one on a line.
+fn said(findings: impl IntoIterator<Item = Finding>) -> String {
+    let line =
+        |Finding { check, .. }| format!("{}: {} | {}", check.outcome, check.detail, check.fix.unwrap_or_default());
+    Vec::from_iter(findings.into_iter().map(line)).join("\n")
+}
+
+#[track_caller]
+fn assert_says(findings: impl IntoIterator<Item = Finding>, outcome: &str, words: &str) {
+    let said = said(findings);
+    assert!(said.lines().any(|line| line.starts_with(outcome) && line.contains(words)), "{said}");
+}
+
+fn acl(perms: Value) -> Vec<Finding> {
+    Acl::new(&perms).judge(&salt::needs(&rules(&[])), true)
+}
+
+fn inventory(instances: impl IntoIterator<Item = Instance>) -> Inventory {
+    let instances = instances.into_iter().map(|one| (one.id.clone(), one)).collect();
+    Inventory { instances, complete: true, ..Inventory::default() }
+}
+
+fn accepted(names: impl IntoIterator<Item = impl Into<String>>) -> Keys {
+    let mut key = Key::default();
+    key.add(KeyState::Accepted, None);
+    names.into_iter().map(|name| (name.into(), key.clone())).collect()
+}
+
+#[test]
+fn an_exact_acl_passes_however_it_is_spelled() {
+    for perms in [
+        json!([{"@wheel": ["key.list_all$", "key.print$", "key.accept$", "key.delete_dict$"]}]),
+        json!([{"@wheels": r"^key\.(list_all|print|accept|delete_dict)$"}]),
+        json!([{"@key": ["list_all$", "print$"]}, {"@key": ["^accept$", "delete_dict$"]}]),
+    ] {
+        assert_says(acl(perms), "pass", "just key.list_all");
+    }
+}
+
+#[test]
+fn each_way_to_be_too_wide_is_named() {
+    for (extra, words) in [
+        (json!({"@wheel": ["key.accept"]}), "allows key.accept_dict"),
+        (json!({"@wheel": ["key.print"]}), "lacks its closing $"),
+        (json!({"@wheel": ["config.values$"]}), "allows config.values"),
+        (json!("@wheel"), "more"),
+        (json!("@runner"), r#""@runner" is not needed"#),
+        (json!("@jobs"), r#""@jobs" is not needed"#),
+        (json!(".*"), r#"".*" is not needed"#),
+        (json!({"web*": ["cmd.run"]}), "web*: cmd.run"),
+    ] {
+        let findings = acl(json!([{"@key": "(list_all|print|accept|delete_dict)$"}, extra]));
+        assert_eq!(findings.len(), 1);
+        assert_says(findings, "warn", words);
+    }
+}
+
+#[test]
+fn a_narrow_acl_fails_only_when_it_is_sure_to_stop_a_pass() {
+    let reader = json!([{"@wheel": ["key.list_all$", "key.print$"]}]);
+    assert_says(acl(reader.clone()), "fail", "add key.accept$, key.delete_dict$");
+    assert_says(Acl::new(&reader).judge(&salt::needs(&rules(&[("DryRun", "true")])), true), "warn", "DryRun");
+    // The master ran a function that this ACL does not hold.
+    assert_says(acl(json!({})), "warn", "cannot tell");
+    assert_says(acl(json!([{"@wheel": ["key.list_all$", "key.(?!gen)"]}])), "warn", "cannot tell");
+}
+
+#[test]
+fn a_certificate_warns_from_three_weeks_before_its_end() {
+    for (days, outcome, words) in [(22, "pass", "expires on"), (20, "warn", "in 20 days"), (-1, "warn", "pinned")] {
+        let expires = Some(NOW + SignedDuration::from_hours(24 * days));
+        let greeting = Greeting { is_encrypted: true, expires, login: Ok(Value::Null) };
+        assert_says(api::connection(&Ok(greeting), NOW), outcome, words);
+    }
+}
+
+#[test]
+fn only_a_refusal_shows_that_events_are_closed() {
+    for (status, outcome, words) in [(200, "warn", "is open:"), (403, "pass", "closed"), (502, "warn", "cannot tell")] {
+        assert_says([api::events(Ok(status))], outcome, words);
+    }
+}
+
+#[test]
+fn a_slow_listing_warns() {
+    assert_says([api::speed(Duration::from_millis(400), 1_000)], "pass", "0.40 s");
+    assert_says([api::speed(Duration::from_secs(4), 10_000)], "warn", "mmap_key");
+}
+
+#[test]
+fn only_a_kms_key_of_its_own_guards_the_password() {
+    let kms = |storage| [account::kms("/login", Ok(storage))];
+    assert_says(kms(Storage::Plain), "warn", "not encrypted");
+    assert_says(kms(Storage::Encrypted("arn:aws:kms:us-east-1:1:alias/aws/ssm".into())), "warn", "default key");
+    assert_says(kms(Storage::Encrypted("alias/saltgate".into())), "pass", "alias/saltgate");
+}
+
+#[test]
+fn a_failure_without_a_fix_of_its_own_still_gets_one() {
+    assert_says([Finding::fail("x", Fault::AwsFailed.because(r#"it said "a; b""#))], "fail", r#""a; b" | try again"#);
+}
+
+#[test]
+fn ten_thousand_keys_are_sorted_among_ten_thousand_instances() {
+    let address = |n: usize| format!("10.0.{}.{}", n / 250, n % 250);
+    let fleet = inventory((0..10_000).map(|n| {
+        let one = Instance { private_ip: Some(address(n)), private_dns: None, ..instance(&nth_id(n)) };
+        one.tagged("Name", &format!("web{n}")).tagged("Env", "prod")
+    }));
+    let keys = accepted((0..10_000).map(|n| match n % 10 {
+        0..4 => nth_id(n),
+        4..7 => format!("app-{}", address(n).replace('.', "-")),
+        7 => format!("web{n}.example.com"),
+        8 => nth_id(n + 10_000),
+        _ => format!("prod.laptop{n}"),
+    }));
+    let said = said(Census::new(&rules(&[]), &fleet, &keys).judge());
+    for words in [
+        "{instance_id} covers 4000",
+        "app-{private_ip_dashed} (covers 3000), {tag:Name}.example.com (covers 1000)",
+        "no instance: 1000",
+        "leaves alone: 1000",
+    ] {
+        assert!(said.contains(words), "{said}");
+    }
+}
+
+#[test]
+fn only_a_new_instance_that_saltgate_did_not_admit_points_to_auto_accept() {
+    let receipt = Receipt { instance: ID.parse().unwrap(), fingerprint: key_of(ID), minion: ID.parse().unwrap() };
+    for (settings, one, outcome, words) in [
+        (&[][..], instance(ID), "warn", "no receipt"),
+        (&[], instance(ID).aged("25h"), "pass", "does not show"),
+        (&[], instance(ID).tagged(RECEIPT_TAG, &receipt.to_string()), "pass", "does not show"),
+        (&[("Receipts", "false")], instance(ID), "pass", "does not show"),
+        (&[("Receipts", "false"), ("RequiredTags", "Salt")], instance(ID), "warn", "fails the policy"),
+    ] {
+        let (rules, fleet, keys) = (rules(settings), inventory([one]), accepted([ID]));
+        assert_says([keys::auto_accept(&rules, &Census::new(&rules, &fleet, &keys), &keys, NOW)], outcome, words);
+    }
+}

@@ -1,0 +1,64 @@
+//! What `doctor` asks of salt-api beyond its keys. None of it writes.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use x509_cert::{Certificate, der::Decode};
+
+use super::{SaltApi, Secrets, session::Session};
+use crate::{model::*, ports::Vault};
+
+/// A wheel function that saltgate calls.
+pub struct Need {
+    pub function: &'static str,
+    /// False for one that only DryRun keeps it from calling.
+    pub is_used: bool,
+}
+
+pub fn needs(rules: &Rules) -> Vec<Need> {
+    let writes = !rules.dry_run;
+    [("key.list_all", true), ("key.print", true), ("key.accept", writes), ("key.delete_dict", writes)]
+        .map(|(function, is_used)| Need { function, is_used })
+        .into()
+}
+
+/// What a server that answered showed of itself.
+pub struct Greeting {
+    pub is_encrypted: bool,
+    /// When its certificate expires, if that can be read.
+    pub expires: Option<Timestamp>,
+    /// The login's ACL.
+    pub login: Fallible<Value>,
+}
+
+impl Secrets {
+    /// Reads and parses the parameters as a login would.
+    pub async fn verify(&self, vault: &impl Vault) -> Fallible<()> {
+        self.fetch(vault).await.map(drop)
+    }
+}
+
+impl<V: Vault> SaltApi<V> {
+    /// Always logs in anew: a warm function's token would hide a password that no longer works.
+    pub async fn greet(&self) -> Fallible<Greeting> {
+        let attempt = Session::attempt(&self.url, self.secrets.fetch(&self.vault).await?).await?;
+        let login = match attempt.session {
+            Ok(session) => Ok(self.session.lock().await.insert(Rc::new(session)).perms().clone()),
+            Err(failure) => Err(failure),
+        };
+        let expires = attempt.certificate.as_deref().and_then(expiry);
+        Ok(Greeting { is_encrypted: self.url.scheme() == "https", expires, login })
+    }
+
+    /// The HTTP status of the event stream. The events hold other people's secrets, so none is read.
+    pub async fn events_status(&self) -> Fallible<u16> {
+        Ok(self.session().await?.status_of("events").await?.as_u16())
+    }
+}
+
+fn expiry(der: &[u8]) -> Option<Timestamp> {
+    let not_after = Certificate::from_der(der).ok()?.tbs_certificate().validity().not_after;
+    // A certificate that never expires names a day just past the last that a Timestamp holds.
+    Some(Timestamp::UNIX_EPOCH.checked_add(not_after.to_unix_duration()).unwrap_or(Timestamp::MAX))
+}

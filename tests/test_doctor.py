@@ -1,0 +1,182 @@
+"""`doctor` names what is wrong and its fix, fails only for what would stop a pass, and changes nothing."""
+
+import json
+import ssl
+from datetime import timedelta
+
+import pytest
+
+from rig import certs
+from rig.master import Master
+from rig.net import LOOPBACK, free_port
+from rig.nginx import Nginx
+from rig.proxy import Proxy, error_page
+from rig.saltgate import CA_PARAMETER, CREDENTIALS_PARAMETER, store_login
+from tests.support import NOBODY
+
+ORDER = ["settings", "identity", "inventory", "receipts", "parameters", "kms", "reach", "tls", "login", "wheel", "acl"]
+ORDER += ["events", "speed", "templates", "auto_accept", "fingerprints", "names"]
+
+
+class Findings:
+    def __init__(self, checks):
+        self.checks = checks
+
+    def names(self, outcome):
+        return [one["check"] for one in self.checks if one["outcome"] == outcome]
+
+    def said(self, name, outcome):
+        found = [one for one in self.checks if (one["check"], one["outcome"]) == (name, outcome)]
+        assert found, self.checks
+        return "\n".join(f"{one['detail']} {one['fix']}" for one in found)
+
+
+@pytest.fixture
+def doctor(aws, gate, keys, salt):
+    """Runs doctor, and checks what must hold of every run."""
+
+    def doctor(**settings):
+        before = keys.snapshot()
+        run = gate.run("doctor", "--json", **settings)
+        found = Findings(run.report["checks"])
+        assert list(dict.fromkeys(one["check"] for one in found.checks)) == ORDER
+        assert all(one["fix"] for one in found.checks if one["outcome"] in ("warn", "fail"))
+        assert len(run.report["errors"]) == len(found.names("fail"))
+        assert run.exit_code == (1 if found.names("fail") else 0)
+        assert (salt.writes, keys.snapshot()) == ([], before)
+        assert all(call.params.get("DryRun") == "true" for call in aws.calls if call.name == "ec2:CreateTags")
+        return found
+
+    return doctor
+
+
+def log_in_with(aws, credentials):
+    aws.put_parameter(CREDENTIALS_PARAMETER, json.dumps(credentials))
+
+
+def test_the_shipped_configuration_warns_only_of_events_and_the_default_kms_key(doctor, master, web):
+    found = doctor(SaltApiUrls=master.url)
+    assert set(found.names("warn")) - {"speed"} == {"kms", "events"}
+    assert found.names("fail") == found.names("skip") == []
+    assert "alias/aws/ssm" in found.said("kms", "warn")
+    assert "deploy/nginx.conf" in found.said("events", "warn")
+    assert f"{master.identity.certificate.not_valid_after_utc:%Y-%m-%d}" in found.said("tls", "pass")
+
+
+def test_the_shipped_nginx_closes_events(doctor, master):
+    with Nginx(master) as nginx:
+        assert "403" in doctor(SaltApiUrls=nginx.url).said("events", "pass")
+
+
+def test_people_get_a_table_with_the_fixes(gate, salt):
+    run = gate.run("doctor")
+    assert run.exit_code == 0
+    assert "the password and the token travel unencrypted" in run.stdout
+    assert "Fix: give salt-api ssl_crt" in run.stdout
+
+
+def test_without_an_aws_identity_the_rest_is_skipped(aws, doctor, salt):
+    aws.refuse("sts:GetCallerIdentity", "ExpiredToken")
+    assert doctor().names("skip") == ORDER[2:-1]
+    assert salt.calls == []
+
+
+def test_without_the_inventory_the_master_is_still_examined(aws, doctor):
+    aws.refuse("ec2:DescribeInstances", "UnauthorizedOperation")
+    found = doctor()
+    assert found.names("fail") == ["inventory"]
+    assert found.names("skip") == ["receipts", "templates", "auto_accept"]
+
+
+def test_a_refused_receipt_fails_only_where_a_name_needs_it(aws, doctor, web):
+    aws.refuse("ec2:CreateTags", "UnauthorizedOperation")
+    assert "ec2:CreateTags" in doctor().said("receipts", "warn")
+    assert doctor(MinionIdTemplates="{private_dns}").names("fail") == ["receipts"]
+    assert "not needed" in doctor(Receipts="false").said("receipts", "pass")
+
+
+def test_a_kms_key_that_cannot_be_looked_up_is_only_a_warning(aws, doctor):
+    aws.refuse("ssm:DescribeParameters", "AccessDeniedException", 400)
+    assert "ssm:DescribeParameters" in doctor().said("kms", "warn")
+
+
+def test_a_missing_parameter_is_named(doctor):
+    assert "/nowhere does not exist" in doctor(CredentialsParameter="/nowhere").said("parameters", "fail")
+
+
+def test_a_master_that_is_down_does_not_hide_the_other(gate, master):
+    down = f"https://{LOOPBACK}:{free_port()}"
+    report = gate.run("doctor", "--json", SaltApiUrls=f"{down},{master.url}").report
+    logins = {one["master"]: one["outcome"] for one in report["checks"] if one["check"] == "login"}
+    assert logins == {down: "skip", master.url: "pass"}
+    assert [(one["master"], one["type"]) for one in report["errors"]] == [(down, "SaltUnreachable")]
+
+
+def test_an_untrusted_certificate_fails(doctor, master):
+    assert "CaParameter" in doctor(SaltApiUrls=master.url, CaParameter="").said("tls", "fail")
+
+
+def test_an_expired_certificate_that_is_pinned_is_only_a_warning(aws, doctor, master, master_ca, tmp_path):
+    identity, tls = certs.server(certs.private_ca(), expired=True), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*identity.write(tmp_path))
+    with Proxy(master.url, master_ca, tls=tls) as server:
+        aws.put_parameter(CA_PARAMETER, identity.certificate_pem)
+        assert "expired on" in doctor(SaltApiUrls=server.url).said("tls", "warn")
+        aws.put_parameter(CA_PARAMETER, identity.trust_pem)
+        assert "renew" in doctor(SaltApiUrls=server.url).said("tls", "fail")
+
+
+def test_a_refused_pam_login_names_root(aws, doctor, master):
+    log_in_with(aws, master.credentials() | {"eauth": "pam"})
+    assert "runs as root" in doctor().said("login", "fail")
+
+
+def test_tornados_refusal_names_cherrypy(doctor, salt):
+    salt.replace("key.list_all", error_page(400, "Bad Request"))
+    assert "rest_cherrypy" in doctor().said("wheel", "fail")
+
+
+def test_a_master_without_the_wheel_client_and_with_a_wide_acl_hears_of_both(aws, doctor):
+    with Master(config={"netapi_enable_clients": []}, users={"wide": ["key.*"]}) as master:
+        store_login(aws, master)
+        log_in_with(aws, master.credentials("wide"))
+        found = doctor(SaltApiUrls=master.url)
+    assert "add wheel to netapi_enable_clients" in found.said("wheel", "fail")
+    assert "key.accept_dict" in found.said("acl", "warn")
+
+
+@pytest.mark.parametrize(("user", "missing"), [("reader", "add key.accept$"), ("no-acl", "add key.list_all$")])
+def test_a_narrow_acl_is_found_without_trying_a_write(aws, doctor, master, web, user, missing):
+    log_in_with(aws, master.credentials(user))
+    found = doctor()
+    assert found.names("fail") == ["acl"]
+    assert missing in found.said("acl", "fail")
+
+
+def test_keys_are_counted_and_the_missing_template_is_suggested(aws, doctor, keys, web):
+    for name in [aws.launch().private_dns, aws.launch().private_dns, NOBODY, "packer-1", "bastion"]:
+        keys.plant(name, "accepted")
+    found = doctor(ProtectedMinions="bastion")
+    assert "{instance_id} covers 1; protected: 1" in found.said("templates", "pass")
+    for words in ["{private_dns} (covers 2)", f"no instance: 1 ({NOBODY})", 'alone: 1 ("packer-1")']:
+        assert words in found.said("templates", "warn")
+
+    found = doctor(MinionIdTemplates="{instance_id},{private_dns}")
+    assert "{private_dns} covers 2" in found.said("templates", "pass")
+    assert "{private_dns} can be guessed" in found.said("names", "warn")
+
+
+def test_a_key_baked_into_an_image_is_pointed_out(aws, doctor, keys):
+    first, *others = [aws.launch().id for _ in range(3)]
+    keys.plant(first, "accepted")
+    for name in others:
+        keys.plant(name, "pending", keys.pem(first, "accepted"))
+    assert ", ".join(sorted([first, *others])) in doctor().said("fingerprints", "warn")
+
+
+def test_a_new_instance_that_got_in_against_the_policy_points_to_auto_accept(aws, doctor, keys):
+    old, new = aws.launch(age=timedelta(days=3)), aws.launch()
+    keys.plant(old.id, "accepted")
+    keys.plant(new.id, "accepted")
+    said = doctor(RequiredTags="Salt").said("auto_accept", "warn")
+    assert f"accepted {new.id} (its new instance fails the policy) unless" in said
