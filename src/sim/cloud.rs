@@ -122,7 +122,7 @@ impl Cloud for SimCloud {
     async fn instances(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
         sleep(LATENCY / 2).await;
         let answer = self.inner.lock().unwrap().answer(scope, query);
-        self.journal.record(Call::Ec2(Ec2Call { scope: scope.clone(), query: query.clone(), answer: answer.clone() }));
+        self.journal.record(Call::Ec2(Ec2Call { query: query.clone(), answer: answer.clone() }));
         sleep(LATENCY / 2).await;
         answer.ok_or_else(|| Fault::AwsFailed.because("EC2 did not answer"))
     }

@@ -37,7 +37,6 @@ pub struct SaltCall {
 
 #[derive(Clone, Debug)]
 pub struct Ec2Call {
-    pub scope: Scope,
     pub query: Query,
     pub answer: Option<Vec<Instance>>,
 }

@@ -33,7 +33,9 @@ impl<'a> Script<'a> {
         let mut script = Self { world, rng, hostile, hosts: Vec::new(), deliveries: Vec::new() };
         script.services();
         script.leftovers();
-        (0..BY_ID).for_each(|_| drop(script.life(None, 0, true)));
+        for _ in 0..BY_ID {
+            script.life(None, 0, true);
+        }
         (0..BY_TAG).for_each(|n| script.lineage(&format!("web{n}")));
         for _ in 0..script.rng.usize(..5) {
             let second = script.rng.u64(..120);
@@ -82,10 +84,9 @@ impl<'a> Script<'a> {
 
     /// An instance with this `Name` tag, and perhaps a successor that overlaps it or follows it.
     fn lineage(&mut self, tag: &str) {
-        match self.life(Some(tag), 0, true) {
-            Some(end) => drop(self.life(Some(tag), end.saturating_sub(25), false)),
-            None if self.misfortune(2) => drop(self.life(Some(tag), 0, false)),
-            None => {}
+        let end = self.life(Some(tag), 0, true);
+        if end.is_some() || self.misfortune(2) {
+            self.life(Some(tag), end.unwrap_or(0).saturating_sub(25), false);
         }
     }
 

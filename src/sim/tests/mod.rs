@@ -1,7 +1,11 @@
 mod faults;
 mod fleets;
+mod names;
 mod properties;
+mod sweeps;
 mod waiting;
+
+use std::time::Duration;
 
 use super::{
     fixtures::*,

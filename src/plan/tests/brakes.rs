@@ -1,0 +1,69 @@
+//! What holds a delete back.
+
+use super::*;
+
+/// A sweep that may prune, with a live member and two orphans that EC2 has confirmed.
+fn with_orphans() -> Scene {
+    let mut scene = swept([instance(ID)]).set("PruneOrphans", "true").key(Accepted, ID);
+    scene.inventory.asked.insert(OTHER.parse().unwrap());
+    scene.inventory.named.insert(WEB1.parse().unwrap());
+    scene.strangers_key(Accepted, OTHER).strangers_key(Accepted, WEB1)
+}
+
+fn on_orphans(scene: &Scene) -> [String; 2] {
+    [scene.on(OTHER), scene.on(WEB1)]
+}
+
+#[test]
+fn orphans_are_pruned_only_when_asked_for_and_all_or_none() {
+    assert_eq!(on_orphans(&with_orphans().set("PruneOrphans", "false")), ["hold orphan"; 2]);
+    assert_eq!(on_orphans(&with_orphans().set("MaxPrune", "2")), ["revoke orphan"; 2]);
+    assert_eq!(on_orphans(&with_orphans().set("MaxPrune", "1")), ["hold prune_limit"; 2]);
+}
+
+#[test]
+fn an_orphan_waits_for_a_second_query() {
+    let mut scene = with_orphans();
+    (scene.inventory.asked, scene.inventory.named) = Default::default();
+    assert_eq!(on_orphans(&scene), ["hold orphan"; 2]);
+    let Wants { ids, names, .. } = scene.plan().wants;
+    assert_eq!((ids, names), ([OTHER.parse().unwrap()].into(), [WEB1.parse().unwrap()].into()));
+}
+
+#[test]
+fn nothing_is_pruned_without_a_live_member() {
+    let mut scene = with_orphans();
+    scene.keys.remove(ID);
+    assert_eq!(on_orphans(&scene.key(Pending, ID)), ["hold prune_limit"; 2]);
+}
+
+#[test]
+fn nothing_is_pruned_while_a_scope_is_silent_or_on_an_event() {
+    assert_eq!(on_orphans(&with_orphans().ec2_silent()), ["hold unknown"; 2]);
+    assert_eq!(on_orphans(&with_orphans().event(State::Running)), ["hold orphan"; 2]);
+}
+
+#[test]
+fn prune_passes_the_brakes_for_the_named_orphans_alone() {
+    let named = Occasion::Prune(vec![ID.parse().unwrap(), OTHER.parse().unwrap()]);
+    let scene = with_orphans().set("PruneOrphans", "false").set("MaxPrune", "1").occasion(named);
+    assert_eq!([scene.on(ID), scene.on(OTHER)], ["keep healthy", "revoke orphan"]);
+    assert_eq!(scene.plan().steps.len(), 2);
+}
+
+#[test]
+fn revoke_on_sweep_defers_unless_a_successor_is_locked_out() {
+    let old = web1(ID).joined_as(WEB1).in_state(State::Terminated);
+    let sweep = || swept([old.clone(), web1(OTHER)]).set("RevokeOn", "sweep").key(Accepted, WEB1);
+    assert_eq!(sweep().on(WEB1), "revoke terminated");
+    assert_eq!(sweep().event(State::Terminated).on(WEB1), "hold deferred");
+    assert_eq!(sweep().event(State::Terminated).strangers_key(Denied, WEB1).on(WEB1), "revoke terminated");
+}
+
+#[test]
+fn revoke_on_sweep_does_not_defer_what_no_sweep_could_revoke() {
+    assert_eq!(
+        unlisted().set("RevokeOn", "sweep").event(State::Terminated).key(Accepted, ID).on(ID),
+        "revoke terminated"
+    );
+}
