@@ -71,7 +71,8 @@ impl Acl {
 
     /// salt-api reports the ACL from its own copy of the configuration, which may not be the master's.
     fn is_faithful(&self, has_listed: bool) -> bool {
-        !(has_listed && self.lacks("key.list_all")) && !self.0.iter().any(|entry| matches!(entry.grant, Grant::Unclear))
+        let is_contradicted = has_listed && self.lacks("key.list_all");
+        !is_contradicted && self.0.iter().all(|entry| !matches!(entry.grant, Grant::Unclear))
     }
 
     fn too_narrow(&self, needs: &[Need], has_listed: bool) -> Option<Finding> {
