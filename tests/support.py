@@ -3,14 +3,32 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
-from rig.aws import Aws
+from rig.aws import Aws, Instance
 from rig.emulator import Lambda
-from rig.keys import KeyStore
+from rig.keys import KeyStore, fingerprint
 from rig.saltgate import Json, Payload, Result, Saltgate
 
 NOBODY = "i-0123456789abcdef0"
 """An instance id that EC2 does not know."""
+
+OLD = timedelta(days=3)
+"""An age far beyond AdmissionWindow."""
+RECEIPT = "saltgate:receipt"
+BY_NAME = {"MinionIdTemplates": "{tag:Name}"}
+
+
+def receipt(instance_id: str, key: str, minion_id: str | None = None) -> dict[str, str]:
+    """The tag of an instance that joined with this key."""
+    return {RECEIPT: f"v1 {instance_id} {fingerprint(key).replace(':', '')} {minion_id or instance_id}"}
+
+
+def member(aws: Aws, keys: KeyStore, name: str) -> Instance:
+    """An old instance that joined under its Name tag, and has its receipt."""
+    instance = aws.launch({"Name": name}, age=OLD)
+    aws.tag(instance.id, receipt(instance.id, keys.plant(name, "accepted"), name))
+    return instance
 
 
 def states(keys: KeyStore) -> dict[str, str]:
@@ -63,6 +81,18 @@ class Gate:
 
     def send_failing(self, instance_id: str, state: str, **settings: str) -> Run:
         run = self.invoke(self._aws.event(instance_id, state), **settings)
+        assert run.exit_code == 1, run
+        return run
+
+    def command(self, *words: str, **settings: str) -> Run:
+        """A command such as `sweep`, which must succeed."""
+        run = self.run(*words, "--json", **settings)
+        assert run.exit_code == 0, run
+        assert run.report["errors"] == []
+        return run
+
+    def command_failing(self, *words: str, **settings: str) -> Run:
+        run = self.run(*words, "--json", **settings)
         assert run.exit_code == 1, run
         return run
 

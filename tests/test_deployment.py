@@ -26,7 +26,12 @@ CHOSEN = REQUIRED | {
     "AllowedImages": "ami-0abc1234",
     "AllowedProfiles": "web",
     "ProtectedMinions": "salt-*",
+    "Receipts": "false",
+    "RevokeOn": "sweep",
+    "PruneOrphans": "true",
+    "MaxPrune": "25",
     "DryRun": "true",
+    "SweepSchedule": "rate(10 minutes)",
     "KmsKeyArn": "arn:aws:kms:us-east-1:123456789012:key/1234abcd",
     "SubnetIds": "subnet-0abc1234,subnet-0abc1235",
     "SecurityGroupIds": "sg-0abc1234",
@@ -89,10 +94,23 @@ def test_chosen_parameters_reach_the_function_and_its_role(cloud, full):
     assert group["logGroupName"] == full["LogGroup"]
 
 
+def test_the_sweep_runs_on_its_schedule_with_the_same_settings(cloud, full):
+    function = cloud.client("lambda").get_function(FunctionName=full["SweepFunction"])["Configuration"]
+    assert function["Environment"]["Variables"].items() <= variables(CHOSEN).items()
+    events = cloud.client("events")
+    [name] = events.list_rule_names_by_target(TargetArn=function["FunctionArn"])["RuleNames"]
+    assert events.describe_rule(Name=name)["ScheduleExpression"] == CHOSEN["SweepSchedule"]
+
+
+def test_the_sweep_is_outside_max_concurrency(cloud, plain):
+    assert not cloud.client("lambda").get_function(FunctionName=plain["SweepFunction"]).get("Concurrency")
+
+
 def test_the_dashboard_is_json_that_names_the_function_and_its_log(cloud, plain):
     body = cloud.client("cloudwatch").get_dashboard(DashboardName=plain["Dashboard"])["DashboardBody"]
     widgets = str(json.loads(body)["widgets"])
     assert plain["GateFunction"] in widgets
+    assert plain["SweepFunction"] in widgets
     assert plain["LogGroup"] in widgets
 
 

@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
+
+from rig.paths import ROOT
 from rig.saltgate import CREDENTIALS_PARAMETER
-from tests.support import states, verdicts
+from tests.support import NOBODY, states, verdicts
 
 
 def records(function):
@@ -99,3 +102,27 @@ def test_a_failure_is_typed_logged_and_counted(aws, gate, web):
         assert function.invoke(aws.event(web.id, "running"))["errorType"] == "AwsDenied"
     assert "UnauthorizedOperation" in json.dumps(records(function))
     assert metrics(function)["Errors"] == [1]
+
+
+def test_a_scheduled_event_is_a_sweep_and_counts_only_when_it_succeeds(aws, gate, web):
+    scheduled = json.loads((ROOT / "events/sweep.json").read_text())
+    with gate.as_lambda() as function:
+        assert verdicts(function.invoke(scheduled)) == {web.id: "accept/inventory"}
+        aws.refuse("ec2:DescribeInstances", "UnauthorizedOperation")
+        assert function.invoke(scheduled)["errorType"] == "AwsDenied"
+    assert metrics(function)["Sweeps"] == [1, 0]
+
+
+def test_a_braked_prune_gives_the_metric_that_its_alarm_watches(keys, gate):
+    keys.plant(NOBODY, "accepted")
+    with gate.as_lambda(PruneOrphans="true") as function:
+        function.invoke({"action": "sweep"})
+    assert metrics(function)["Held/prune_limit"] == [1]
+
+
+@pytest.mark.parametrize("payload", [{"action": "plan"}, {"action": "list"}, {"action": "explain", "id": NOBODY}])
+def test_an_operators_question_sets_off_no_alarm(keys, gate, payload):
+    keys.plant(NOBODY, "accepted")
+    with gate.as_lambda() as function:
+        assert verdicts(function.invoke(payload)) == {NOBODY: "hold/orphan"}
+    assert metrics(function) == {}

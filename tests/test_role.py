@@ -9,6 +9,7 @@ from rig.grants import NEEDS_NO_GRANT, actions, possible_actions, statements
 # Between them, these must switch on every grant. A setting that brings a new call adds a line.
 SETTINGS = {
     "defaults": {},
+    "no receipts": {"Receipts": "false"},
 }
 
 ALWAYS = {"logs:CreateLogStream", "logs:PutLogEvents", "sqs:SendMessage"}
@@ -19,6 +20,7 @@ PARAMETER = "arn:aws:ssm:us-east-1:123456789012:parameter"
 @pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
 def test_an_instances_life_uses_every_call_that_its_settings_grant(aws, gate, web, settings):
     gate.send(web.id, "running", **settings)
+    gate.command("doctor", **settings)
     aws.terminate(web.id)
     gate.send(web.id, "terminated", **settings)
     assert {call.name for call in aws.calls} - NEEDS_NO_GRANT == actions("saltgate", settings)
@@ -37,6 +39,12 @@ def test_a_parameter_named_without_a_slash_is_granted_too(aws, gate, master, web
 def test_by_default_only_the_credentials_can_be_read():
     [read] = [one for one in statements("saltgate", {}) if "ssm:GetParameter" in one["Action"]]
     assert read["Resource"] == [f"{PARAMETER}/saltgate/credentials"]
+
+
+def test_the_role_can_set_only_the_receipt_and_only_on_instances():
+    [tag] = [one for one in statements("saltgate", {}) if "ec2:CreateTags" in one["Action"]]
+    assert tag["Resource"] == "arn:aws:ec2:us-east-1:123456789012:instance/*"
+    assert tag["Condition"]["ForAllValues:StringEquals"] == {"aws:TagKeys": ["saltgate:receipt"]}
 
 
 def test_the_key_decrypts_only_the_credentials_and_only_through_ssm():

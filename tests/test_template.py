@@ -21,6 +21,8 @@ USUAL = {
     "AllowedImages": "ami-0abc1234,",
     "AllowedProfiles": "web+1, arn:aws:iam::123456789012:instance-profile/path/db",
     "ProtectedMinions": "salt-*, db[0-9]?",
+    "RevokeOn": "sweep",
+    "MaxPrune": "0",
 }
 MISTAKES = {
     "SaltApiUrls": "salt.example.com",
@@ -30,6 +32,8 @@ MISTAKES = {
     "AllowedVpcs": "subnet-0abc1234",
     "AllowedProfiles": "arn:aws:iam::123456789012:role/web",
     "ProtectedMinions": "salt-* db?",
+    "MaxPrune": "2.5",
+    "SweepSchedule": "rate(1 minutes)",
 }
 
 
@@ -87,3 +91,22 @@ def test_a_common_mistake_is_refused_before_it_is_deployed(name, value):
 def test_a_max_concurrency_of_0_reserves_nothing_rather_than_switching_the_function_off():
     function = resolve(TEMPLATE["Resources"]["GateFunction"]["Properties"], {"MaxConcurrency": "0"})
     assert "ReservedConcurrentExecutions" not in function
+
+
+@pytest.mark.parametrize(
+    "schedule", [DEFAULTS["SweepSchedule"], "rate(1 minute)", "rate(15 minutes)", "cron(0/10 * * * ? *)"]
+)
+def test_a_usual_schedule_is_allowed(schedule):
+    assert allows("SweepSchedule", schedule)
+
+
+def test_the_two_functions_differ_in_nothing_that_would_make_sam_compile_twice():
+    gate, sweep = (TEMPLATE["Resources"][name] for name in ["GateFunction", "SweepFunction"])
+    assert gate["Metadata"] == sweep["Metadata"]
+    assert not {"CodeUri", "Handler", "Runtime", "Architectures"} & {*gate["Properties"], *sweep["Properties"]}
+
+
+def test_each_alarm_is_on_the_dashboard_and_in_the_docs():
+    alarms = {name for name, one in TEMPLATE["Resources"].items() if one["Type"] == "AWS::CloudWatch::Alarm"}
+    assert set(re.findall(r"(\w+Alarm)\.Arn", str(TEMPLATE["Resources"]["Dashboard"]))) == alarms
+    assert set(re.findall(r"`(\w+Alarm)`", (ROOT / "docs/settings.md").read_text())) == alarms
