@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack
+from datetime import timedelta
 
 from rig.aws import Aws
 from rig.emulator import Lambda
@@ -12,7 +13,7 @@ from rig.saltgate import Saltgate
 from rig.sam import SamLocal
 from rig.wait import wait_until
 
-UNKNOWN_INSTANCE = "i-0badc0ffee0ddf00d"
+OLD_INSTANCE = "i-07e3a91c5d2b8f640"
 
 
 def demo(running: ExitStack) -> None:
@@ -21,13 +22,16 @@ def demo(running: ExitStack) -> None:
     say("Starting moto as EC2 and SSM, with the master's credentials and CA as parameters")
     aws = running.enter_context(Aws())
     say("Starting saltgate in the Lambda runtime emulator")
-    function = running.enter_context(Lambda(Saltgate.installed(aws, master, KeyWait="2m")))
+    saltgate = Saltgate.installed(aws, master, KeyWait="2m")
+    function = running.enter_context(Lambda(saltgate))
     life_of_an_instance(running, aws, master, function)
+    why_the_impostor_is_held(saltgate)
 
 
 def life_of_an_instance(running: ExitStack, aws: Aws, master: Master, function: Lambda | SamLocal) -> None:
-    say(f"An impostor asks to join as {UNKNOWN_INSTANCE}, an instance that does not exist")
-    impostor = running.enter_context(Minion(master, UNKNOWN_INSTANCE))
+    say(f"An impostor asks to join as {OLD_INSTANCE}, an instance that has run for hours without a minion")
+    aws.launch(instance_id=OLD_INSTANCE, age=timedelta(hours=5))
+    impostor = running.enter_context(Minion(master, OLD_INSTANCE))
     impostor.wait_for_key("pending")
 
     instance = aws.launch()
@@ -38,7 +42,7 @@ def life_of_an_instance(running: ExitStack, aws: Aws, master: Master, function: 
     minion = running.enter_context(Minion(master, instance.id))
     report = reply.result()
     expect(report, minion.id, "accept", "inventory")
-    expect(report, impostor.id, "hold", "no_instance")
+    expect(report, impostor.id, "hold", "too_old")
     confirm(master.keys.ids("accepted") == {minion.id}, "the master has accepted the instance's key, and no other")
     minion.wait_for_ping()
     say(f"  {minion.id} answers test.ping")
@@ -49,6 +53,14 @@ def life_of_an_instance(running: ExitStack, aws: Aws, master: Master, function: 
     expect(function.invoke(aws.event(instance.id, "terminated")), minion.id, "revoke", "terminated")
     confirm(not master.keys.states(minion.id), "the instance's key is gone from the master")
     confirm(master.keys.states(impostor.id) == {"pending"}, "the impostor is still not accepted")
+
+
+def why_the_impostor_is_held(saltgate: Saltgate) -> None:
+    say("An operator asks why the impostor's key is stuck")
+    result = Saltgate({**saltgate.env, "COLUMNS": "100"}).run("explain", OLD_INSTANCE)
+    print(f"\n$ saltgate explain {OLD_INSTANCE}\n{result.stdout}", flush=True)
+    if result.exit_code != 0 or "too_old" not in result.stdout:
+        raise RuntimeError(f"Expected explain to show too_old. {result.stderr}")
 
 
 if __name__ == "__main__":
