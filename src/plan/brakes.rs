@@ -47,11 +47,11 @@ pub fn prune(world: &Snapshot, plan: &mut Plan) {
         // one that was there before EC2 said so.
         match (&brake, decision.fingerprint, &decision.instance_id) {
             (Some(brake), ..) => decision.overrule(Hold::PruneLimit, format!("{}; {brake}", decision.detail)),
-            (_, None, _) => drop(plan.wants.prints.insert(id)),
+            (_, None, _) => plan.wants.prints.extend([id]),
             (_, _, Some(instance)) if !world.inventory.asked.contains(instance) => {
-                drop(plan.wants.ids.insert(instance.clone()))
+                plan.wants.ids.extend([instance.clone()])
             }
-            (_, _, None) if !world.inventory.named.contains(&id) => drop(plan.wants.names.insert(id)),
+            (_, _, None) if !world.inventory.named.contains(&id) => plan.wants.names.extend([id]),
             (_, fingerprint, _) => {
                 decision.verdict = Revoke::Orphan.into();
                 step.write = Some(Write::Delete(Removal { id, state: KeyState::Accepted, fingerprint }));
