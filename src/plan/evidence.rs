@@ -72,7 +72,7 @@ pub fn weigh(
     if let (Some(Receipt { minion, fingerprint, .. }), false) = (receipt, is_operators_word) {
         return stop(Hold::Conflict, format!("the instance joined before, as {minion} with the key {fingerprint}"));
     }
-    unopposed(claim, fingerprint, &others)?;
+    unopposed(world, claim, fingerprint, &others)?;
     let summary = case.instance.summary(world.now);
     match &claim.bond {
         _ if is_operators_word => Ok((Accept::Operator, format!("admitted by an operator; {summary}"))),
@@ -82,10 +82,24 @@ pub fn weigh(
     }
 }
 
-fn unopposed(claim: &Claim, fingerprint: Fingerprint, others: &[(&Claim, Fingerprint)]) -> Result<(), Stop> {
+fn unopposed(
+    world: &Snapshot,
+    claim: &Claim,
+    fingerprint: Fingerprint,
+    others: &[(&Claim, Fingerprint)],
+) -> Result<(), Stop> {
     let opponent = match others.iter().find(|other| other.0.key.is(KeyState::Pending) || other.1 != fingerprint) {
         Some((other, _)) => Some(format!("{} claims the same instance", other.id)),
-        None => claim.key.rival().map(|rival| format!("another key was denied under this id ({rival})")),
+        None => (claim.key.fingerprints(KeyState::Denied))
+            .find(|rival| *rival != fingerprint && !was_revoked(world, &claim.id, *rival))
+            .map(|rival| format!("another key was denied under this id ({rival})")),
     };
     opponent.map_or(Ok(()), |opponent| stop(Hold::Conflict, format!("{opponent}, and nothing says which is real")))
+}
+
+/// A revoked minion asks on for a while, and is denied if its successor has asked first.
+fn was_revoked(world: &Snapshot, id: &MinionId, key: Fingerprint) -> bool {
+    let holds_it = |instance: &&Instance| instance.receipt().is_some_and(|receipt| receipt.is_for(id, key));
+    let holders = Vec::from_iter(world.inventory.instances.values().filter(holds_it));
+    !holders.is_empty() && holders.iter().all(|holder| holder.state.is_dead() || holder.expired(world.now).is_some())
 }
