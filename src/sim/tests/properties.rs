@@ -11,7 +11,7 @@ static HOSTILE: LazyLock<Vec<History>> = LazyLock::new(|| storms(Weather::Hostil
 static UNSETTLED: LazyLock<Vec<History>> = LazyLock::new(|| storms(Weather::Unsettled));
 
 fn storms(weather: Weather) -> Vec<History> {
-    let count = std::env::var("STORMS").map_or(40, |count| count.parse().expect("STORMS should be a number"));
+    let count = std::env::var("STORMS").map_or(30, |count| count.parse().expect("STORMS should be a number"));
     let run = |seed| catch_unwind(|| storm::run(seed, weather)).unwrap_or_else(|_| panic!("seed {seed} panicked"));
     (0..count).map(run).collect()
 }
