@@ -26,7 +26,7 @@ pub fn print(report: &Report) -> io::Result<()> {
 
 fn summary(report: &Report) -> String {
     let Counts { accept, revoke, hold, keep, ignore } = report.counts;
-    let dry_run = if report.dry_run { "Dry run, nothing was written. It would be: " } else { "" };
+    let dry_run = if report.dry_run { "Dry run, nothing was written. It would be:\n" } else { "" };
     let receipts = match report.receipts {
         0 => String::new(),
         1 => "; 1 receipt".into(),
