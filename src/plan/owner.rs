@@ -36,7 +36,23 @@ fn accepted<'a>(world: &Snapshot, claim: &Claim, kin: &Kin<'a>, plan: &mut Plan)
     };
     let live = Vec::from_iter(holders.iter().copied().filter(is_live));
     match (&live[..], &holders[..]) {
-        ([holder], _) | ([], [holder, ..]) => return Ok((holder, Bond::Receipt)),
+        ([holder], _) => return Ok((holder, Bond::Receipt)),
+        ([], [dead, ..]) => {
+            // An heir's receipt may have been written, and not show yet.
+            let may_have_joined = |heir: &&Instance| {
+                let is_recent = heir.age(world.now) < world.rules.window || heir.tag(FINGERPRINT_TAG).is_some();
+                is_recent
+                    && heir.receipt().is_none()
+                    && admit::is_admissible(world, heir)
+                    && inherited(world, claim, dead, heir)
+            };
+            return Ok(kin
+                .fits
+                .iter()
+                .copied()
+                .find(may_have_joined)
+                .map_or((dead, Bond::Receipt), |heir| (heir, Bond::Name)));
+        }
         ([], []) => {}
         (several, _) => return stop(Hold::Ambiguous, format!("its receipt is on {}", listed(several))),
     }

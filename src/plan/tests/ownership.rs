@@ -20,6 +20,14 @@ fn a_live_holder_of_the_same_key_outranks_a_dead_one() {
 }
 
 #[test]
+fn an_inherited_key_stays_while_the_heirs_receipt_may_be_on_its_way() {
+    let on = |heir| swept([holder(State::Terminated), heir]).key(Accepted, WEB1).on(WEB1);
+    assert_eq!(on(web1(OTHER).proving(key_of(ID))), "keep healthy");
+    assert_eq!(on(web1(OTHER).aged("6m")), "keep healthy");
+    assert_eq!(on(web1(OTHER).aged("31m")), "revoke terminated");
+}
+
+#[test]
 fn a_cloned_receipt_is_void() {
     let clone = |state| web1(OTHER).aged("2h").tagged(RECEIPT_TAG, &receipt_of(ID, WEB1)).in_state(state);
     assert_eq!(swept([clone(State::Running)]).key(Pending, WEB1).on(WEB1), "hold too_old");
