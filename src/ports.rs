@@ -2,7 +2,7 @@
 
 use secrecy::SecretString;
 
-use crate::model::{Fallible, Instance, KeyState, Keys, MinionId, Query, Receipt, Scope};
+use crate::model::*;
 
 /// One master's key API. Reads retry by themselves; writes never do.
 pub trait Master {
@@ -13,16 +13,30 @@ pub trait Master {
     async fn print(&self, ids: &[MinionId]) -> Fallible<Keys>;
     async fn accept(&self, ids: &[MinionId]) -> Fallible<()>;
     async fn delete(&self, entries: &[(KeyState, MinionId)]) -> Fallible<()>;
+    /// Makes and accepts a key. Without `force`, `None` when the id is taken.
+    async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>>;
 }
 
 /// The fleet's side.
-pub trait Cloud {
+pub trait Cloud: Seedbed {
     /// saltgate's own account and region.
     async fn home(&self) -> Fallible<Scope>;
     async fn watched(&self) -> Fallible<Vec<Scope>>;
     /// Every page of the answer, or a failure: never a part.
     async fn instances(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>>;
     async fn write_receipt(&self, scope: &Scope, receipt: &Receipt) -> Fallible<()>;
+    async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<String>;
+}
+
+/// Where preseeded keys wait for their instances.
+pub trait Seedbed {
+    async fn seeds(&self, scope: &Scope) -> Fallible<Vec<Seed>>;
+    /// False when the instance has a parameter already.
+    async fn claim(&self, scope: &Scope, instance: &InstanceId) -> Fallible<bool>;
+    /// Takes over a stale claim. False when someone else has.
+    async fn reclaim(&self, stale: &Seed) -> Fallible<bool>;
+    async fn store(&self, scope: &Scope, instance: &InstanceId, minion: &MinionId, pair: &KeyPair) -> Fallible<()>;
+    async fn discard(&self, scope: &Scope, instance: &InstanceId) -> Fallible<()>;
 }
 
 /// Where the master's credentials and certificates are kept.

@@ -17,6 +17,13 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// Without AWS's message, for a call whose request was a secret.
+    pub fn without_words(self, action: &str) -> Failure {
+        match self.code {
+            Some(code) => self.failure.fault.because(format!("{action} failed with {code}; see CloudTrail")),
+            None => self.failure,
+        }
+    }
     pub fn is(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
     }

@@ -1,10 +1,12 @@
 //! AWS. The SDK's types stay inside this module.
 
+mod console;
 mod error;
 mod inventory;
 mod parameters;
 mod probe;
 mod receipts;
+mod seeds;
 mod throttle;
 
 use std::time::Duration;
@@ -22,11 +24,14 @@ pub struct Aws {
     region: Region,
     account: OnceCell<Account>,
     ec2: aws_sdk_ec2::Client,
+    ssm: aws_sdk_ssm::Client,
     tagging: Throttle,
+    seeding: Throttle,
+    preseed_path: String,
 }
 
 impl Aws {
-    pub async fn from_environment() -> Fallible<Self> {
+    pub async fn from_environment(preseed_path: String) -> Fallible<Self> {
         // By default the SDK would wait for a reply for ever.
         let timeouts = TimeoutConfig::builder()
             .connect_timeout(Duration::from_secs(4))
@@ -40,6 +45,9 @@ impl Aws {
         })?;
         Ok(Self {
             ec2: aws_sdk_ec2::Client::new(&config),
+            ssm: aws_sdk_ssm::Client::new(&config),
+            seeding: seeds::throttle(),
+            preseed_path,
             config,
             region,
             account: OnceCell::new(),
@@ -48,7 +56,7 @@ impl Aws {
     }
 
     pub fn parameters(&self) -> Parameters {
-        Parameters::new(&self.config)
+        Parameters(self.ssm.clone())
     }
 
     async fn own_account(&self) -> Fallible<Account> {
@@ -75,5 +83,9 @@ impl Cloud for Aws {
 
     async fn write_receipt(&self, _: &Scope, receipt: &Receipt) -> Fallible<()> {
         receipts::write(&self.ec2, &self.tagging, receipt).await
+    }
+
+    async fn console(&self, _: &Scope, instance: &InstanceId) -> Fallible<String> {
+        console::read(&self.ec2, instance).await
     }
 }

@@ -1,19 +1,12 @@
 //! SSM Parameter Store.
 
-use aws_config::SdkConfig;
 use aws_sdk_ssm::Client;
 use secrecy::SecretString;
 
 use super::error::call;
 use crate::{model::*, ports::Vault};
 
-pub struct Parameters(Client);
-
-impl Parameters {
-    pub(super) fn new(config: &SdkConfig) -> Self {
-        Self(Client::new(config))
-    }
-}
+pub struct Parameters(pub(super) Client);
 
 impl Vault for Parameters {
     async fn secret(&self, name: &str) -> Fallible<SecretString> {

@@ -30,7 +30,7 @@ impl Aws {
     pub async fn storage_of(&self, parameter: &str) -> Fallible<Storage> {
         let filter = ParameterStringFilter::builder().key("Name").option("Equals").values(parameter).build();
         let filter = filter.map_err(|error| Fault::AwsFailed.because(error.to_string()))?;
-        let request = aws_sdk_ssm::Client::new(&self.config).describe_parameters().parameter_filters(filter);
+        let request = self.ssm.describe_parameters().parameter_filters(filter);
         let mut token = None;
         for _ in 0..MAX_PAGES {
             let page = request.clone().max_results(50).set_next_token(token).send();

@@ -20,11 +20,11 @@ macro_rules! reasons {
     };
 }
 
-reasons!(Accept: Inventory, Tag, Receipt, Operator);
-reasons!(Revoke: Terminated, Expired, Orphan);
+reasons!(Accept: Inventory, Tag, Console, Preseed, Receipt, Operator);
+reasons!(Revoke: Terminated, Expired, Orphan, Squatter);
 reasons!(
-    Hold: NoKey, NoInstance, NotRunning, Unknown, Policy, TooOld, Expired, Ambiguous, Conflict, WrongProof, UnsafeId,
-    Orphan, PruneLimit, Deferred
+    Hold: NoKey, NoInstance, NotRunning, Unknown, Policy, TooOld, Expired, Ambiguous, Conflict, NoProof, WrongProof,
+    UnsafeId, Orphan, PruneLimit, Deferred
 );
 reasons!(Keep: Healthy, Stopped);
 reasons!(Ignore: Unmanaged, Protected, Rejected, Unwatched);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Instance, InstanceId, MinionId, Scope};
+use super::{Console, Instance, InstanceId, MinionId, Scope, Seed};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Lookup<'a> {
@@ -24,6 +24,9 @@ pub struct Inventory {
     pub named: BTreeSet<MinionId>,
     /// The ids that every scope was asked for, unless it found them first.
     pub asked: BTreeSet<InstanceId>,
+    pub consoles: BTreeMap<InstanceId, Console>,
+    /// The preseed parameters of the scopes in which they were listed.
+    pub seeds: BTreeMap<Scope, BTreeMap<InstanceId, Seed>>,
     /// The scopes that failed to answer something.
     pub silent: BTreeSet<Scope>,
 }

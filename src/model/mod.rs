@@ -1,6 +1,7 @@
 //! The vocabulary. Outside text is parsed once, here, into types that cannot be wrong.
 
 mod check;
+mod console;
 mod decision;
 mod expiry;
 mod failure;
@@ -16,10 +17,12 @@ mod receipt;
 mod report;
 mod request;
 mod rules;
+mod seed;
 mod template;
 mod text;
 
 pub use check::*;
+pub use console::*;
 pub use decision::*;
 pub use expiry::*;
 pub use failure::*;
@@ -35,5 +38,6 @@ pub use receipt::*;
 pub use report::*;
 pub use request::*;
 pub use rules::*;
+pub use seed::*;
 pub use template::*;
 pub use text::*;

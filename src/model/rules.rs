@@ -10,6 +10,9 @@ use super::{Policy, Templates};
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Admission {
     Inventory,
+    Tag,
+    Console,
+    Preseed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]

@@ -92,11 +92,20 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
 
     /// Whether the key that turned up is the instance's own, which another pass may have let in.
     async fn is_vouched_for(&self, grant: &Grant, found: Fingerprint) -> bool {
-        let instances = self.cloud.instances(&grant.scope, &Query::Ids(vec![grant.receipt.instance.clone()])).await;
-        instances.iter().flatten().any(|instance| match instance.tag(FINGERPRINT_TAG) {
-            Some(proof) => proof.parse() == Ok(found),
-            None => instance.receipt().is_some_and(|receipt| receipt.is_for(&grant.receipt.minion, found)),
-        })
+        let (scope, Receipt { instance: id, minion, .. }) = (&grant.scope, &grant.receipt);
+        let instances = self.cloud.instances(scope, &Query::Ids(vec![id.clone()])).await.unwrap_or_default();
+        let Some(instance) = instances.iter().find(|instance| instance.id == *id) else { return false };
+        let proof = match self.rules.admission {
+            Admission::Inventory | Admission::Tag => {
+                instance.tag(FINGERPRINT_TAG).map(|proof| proof.parse() == Ok(found))
+            }
+            Admission::Console => match self.cloud.console(scope, id).await.map(|text| Console::read(&text, id)) {
+                Ok(Console::Silent) => None,
+                read => Some(read == Ok(Console::Proof(found))),
+            },
+            Admission::Preseed => None,
+        };
+        proof.unwrap_or_else(|| instance.receipt().is_some_and(|receipt| receipt.is_for(minion, found)))
     }
 
     /// Deletes keys that slipped in between the look and the accept, and fails for each.

@@ -38,12 +38,13 @@ impl Effect {
 
 impl<M: Master, C: Cloud> Pass<'_, M, C> {
     pub(super) async fn apply(&self, steps: Vec<Step>, look: &mut Look) {
-        let (mut grants, mut removals) = (Vec::new(), Vec::new());
+        let (mut grants, mut removals, mut sowings) = (Vec::new(), Vec::new(), Vec::new());
         for Step { decision, write } in steps {
             let decision = self.signed(decision);
             match write.filter(|_| !self.dry_run) {
                 Some(Write::Accept(grant)) => grants.push((decision, grant)),
                 Some(Write::Delete(removal)) => removals.push((decision, removal)),
+                Some(Write::Sow(sowing)) => sowings.push((decision, sowing)),
                 None => look.decisions.push(decision),
             }
         }
@@ -51,6 +52,10 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         let (decisions, removals): (Vec<_>, Vec<_>) = removals.into_iter().unzip();
         for (decision, effect) in decisions.into_iter().zip(self.delete(&removals).await) {
             self.conclude(decision, effect, look);
+        }
+        // After the deletes, which clear squatters out of the way.
+        for (decision, sowing) in sowings {
+            self.sow(decision, sowing, look).await;
         }
     }
 

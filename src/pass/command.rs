@@ -1,6 +1,6 @@
 //! A sweep's pass, which the operator's commands share: one look at everything.
 
-use super::{Look, Pass, ledger::Ledger, observe::Strangers};
+use super::{Look, Pass, ledger::Ledger, observe::Memory};
 use crate::{
     model::*,
     plan::Occasion,
@@ -11,7 +11,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
     /// It never looks twice, so that strangers can cause at most one delete for each sweep.
     pub(super) async fn command(&self) -> Ledger {
         let look =
-            async { self.settle(self.observe_all(self.master.list().await?).await, &mut Strangers::default()).await };
+            async { self.settle(self.observe_all(self.master.list().await?).await, &mut Memory::default()).await };
         let look = look.await.unwrap_or_else(|failure| Look { failures: vec![failure], ..Look::default() });
 
         let mut ledger = Ledger::default();

@@ -8,6 +8,7 @@ mod ledger;
 mod observe;
 mod pace;
 mod receipts;
+mod sow;
 mod wait;
 
 use std::collections::BTreeMap;
@@ -17,7 +18,7 @@ use jiff::Timestamp;
 
 use self::{
     ledger::Ledger,
-    observe::{Sight, Strangers},
+    observe::{Memory, Sight},
 };
 use crate::{
     clock::Clock,
@@ -138,8 +139,8 @@ fn unwatched(event: &Event, scope: &Scope, watched: &[Scope]) -> Decision {
 
 impl<M: Master, C: Cloud> Pass<'_, M, C> {
     /// Plans on what was observed, and carries the plan out.
-    async fn settle(&self, mut sight: Sight, strangers: &mut Strangers) -> Fallible<Look> {
-        let plan = self.plan_fully(&mut sight, strangers).await?;
+    async fn settle(&self, mut sight: Sight, memory: &mut Memory) -> Fallible<Look> {
+        let plan = self.plan_fully(&mut sight, memory).await?;
         let mut look = Look {
             failures: sight.failures,
             warnings: plan.warnings,
@@ -149,6 +150,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             ..Look::default()
         };
         self.apply(plan.steps, &mut look).await;
+        self.discard(plan.discards, &mut look).await;
         plan.adoptions.into_iter().for_each(|(scope, receipt)| self.receipts.add(scope, receipt));
         Ok(look)
     }

@@ -23,8 +23,10 @@ use crate::{
 const AT_ONCE: usize = 8;
 /// How long a waiter believes that EC2 does not know an id.
 const DOUBT: Duration = Duration::from_secs(30);
+/// How long it goes by what a console showed.
+const CONSOLE_AGE: Duration = Duration::from_secs(10);
 /// Each answer can raise new questions. Whatever is still open after this many is held.
-const ROUNDS: usize = 6;
+const ROUNDS: usize = 8;
 
 /// What one look observed.
 #[derive(Default)]
@@ -34,18 +36,28 @@ pub struct Sight {
     pub failures: Vec<Failure>,
 }
 
-/// The instance ids and names that EC2 did not know, so that junk keys do not cost calls on every
-/// look.
+/// What a waiter remembers of EC2's answers, so that a look does not ask it all again.
 #[derive(Default)]
-pub struct Strangers {
+pub struct Memory {
+    /// The instance ids and names that EC2 did not know, as with junk keys.
     ids: HashMap<InstanceId, Instant>,
     names: HashMap<MinionId, Instant>,
+    consoles: HashMap<InstanceId, (Instant, Fallible<Console>)>,
 }
 
 impl<M: Master, C: Cloud> Pass<'_, M, C> {
     pub(super) async fn observe_all(&self, keys: Keys) -> Sight {
         let mut sight =
             Sight { keys, inventory: Inventory { complete: true, ..Inventory::default() }, ..Sight::default() };
+        if self.rules.admission == Admission::Preseed {
+            let listings = stream::iter(self.scopes).map(async |scope| (scope, self.cloud.seeds(scope).await));
+            for (scope, seeds) in listings.buffered(AT_ONCE).collect::<Vec<_>>().await {
+                match seeds.map(|seeds| seeds.into_iter().map(|seed| (seed.instance.clone(), seed)).collect()) {
+                    Ok(seeds) => sight.inventory.seeds.extend([(scope.clone(), seeds)]),
+                    Err(failure) => sight.failures.push(failure.in_scope(scope)),
+                }
+            }
+        }
         self.ask(self.scopes, &[Query::All], &mut sight).await;
         sight
     }
@@ -56,13 +68,13 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         keys: Keys,
         (own, scope): (&InstanceId, &Scope),
         more: Vec<Query>,
-        strangers: &mut Strangers,
+        memory: &mut Memory,
     ) -> Sight {
         let mut sight = Sight { keys, ..Sight::default() };
         let mut asked = plan::instances_in_question(self.rules, &sight.keys);
         asked.remove(own);
-        strangers.ids.retain(|_, since| since.elapsed() < DOUBT);
-        let fresh = asked.iter().filter(|id| !strangers.ids.contains_key(*id));
+        memory.ids.retain(|_, since| since.elapsed() < DOUBT);
+        let fresh = asked.iter().filter(|id| !memory.ids.contains_key(*id));
         let ids: Vec<_> = std::iter::once(own).chain(fresh).cloned().collect();
 
         // Most keys come from where the event did, so other scopes get only what is left over.
@@ -74,7 +86,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         self.ask(elsewhere, &Vec::from_iter(Query::by_id(&missing(&sight))), &mut sight).await;
 
         if sight.inventory.silent.is_empty() {
-            strangers.ids.extend(missing(&sight).into_iter().map(|id| (id, Instant::now())));
+            memory.ids.extend(missing(&sight).into_iter().map(|id| (id, Instant::now())));
         }
         sight.inventory.asked = BTreeSet::from_iter(asked.into_iter().chain([own.clone()]));
         sight
@@ -86,7 +98,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
     }
 
     /// Plans, and fetches what the plan lacked, until it lacks nothing that can be had.
-    pub(super) async fn plan_fully(&self, sight: &mut Sight, strangers: &mut Strangers) -> Fallible<Plan> {
+    pub(super) async fn plan_fully(&self, sight: &mut Sight, memory: &mut Memory) -> Fallible<Plan> {
         let now = self.clock.now();
         let mut printed = BTreeSet::new();
         for _ in 0..ROUNDS {
@@ -94,7 +106,9 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             let prints = Vec::from_iter(plan.wants.prints.difference(&printed).cloned());
             // EC2 goes first, as its answer may call for more prints, and the master is dearer.
             if !plan.wants.ids.is_empty() || !plan.wants.names.is_empty() {
-                self.ask_after(plan.wants.ids, plan.wants.names, sight, strangers).await;
+                self.ask_after(plan.wants.ids, plan.wants.names, sight, memory).await;
+            } else if !plan.wants.consoles.is_empty() {
+                self.read_consoles(plan.wants.consoles, sight, memory).await;
             } else if !prints.is_empty() {
                 sight.keys.extend(self.master.print(&prints).await?);
                 printed.extend(prints);
@@ -110,12 +124,12 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         ids: BTreeSet<InstanceId>,
         names: BTreeSet<MinionId>,
         sight: &mut Sight,
-        strangers: &mut Strangers,
+        memory: &mut Memory,
     ) {
         let has_no_kin = |fleet: &Fleet, name: &MinionId| fleet.kin(name).all().is_empty();
-        strangers.names.retain(|_, since| since.elapsed() < DOUBT);
+        memory.names.retain(|_, since| since.elapsed() < DOUBT);
         let fleet = Fleet::new(self.rules, &sight.inventory);
-        let is_stranger = |name: &MinionId| strangers.names.contains_key(name) && has_no_kin(&fleet, name);
+        let is_stranger = |name: &MinionId| memory.names.contains_key(name) && has_no_kin(&fleet, name);
         let fresh = Vec::from_iter(names.iter().filter(|name| !is_stranger(name)).cloned());
 
         let ids = Vec::from_iter(ids);
@@ -124,12 +138,31 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
 
         if sight.inventory.silent.is_empty() {
             let fleet = Fleet::new(self.rules, &sight.inventory);
-            strangers
+            memory
                 .names
                 .extend(fresh.into_iter().filter(|name| has_no_kin(&fleet, name)).map(|name| (name, Instant::now())));
         }
         sight.inventory.asked.extend(ids);
         sight.inventory.named.extend(names);
+    }
+
+    async fn read_consoles(&self, ids: BTreeSet<InstanceId>, sight: &mut Sight, memory: &mut Memory) {
+        memory.consoles.retain(|_, (read, _)| read.elapsed() < CONSOLE_AGE);
+        let unread = ids.iter().filter(|id| !memory.consoles.contains_key(*id));
+        let reads = stream::iter(unread.filter_map(|id| sight.inventory.instances.get(id))).map(
+            async |Instance { id, scope, .. }| {
+                let read = self.cloud.console(scope, id).await.map(|text| Console::read(&text, id));
+                let read = read.map_err(|failure| Failure { instance_id: Some(id.clone()), ..failure.in_scope(scope) });
+                (id.clone(), (Instant::now(), read))
+            },
+        );
+        let reads: Vec<_> = reads.buffer_unordered(AT_ONCE).collect().await;
+        memory.consoles.extend(reads);
+        for id in ids {
+            let read = memory.consoles.get(&id).map(|(_, read)| read.clone());
+            let console = read.and_then(|read| read.map_err(|failure| sight.failures.push(failure)).ok());
+            sight.inventory.consoles.insert(id, console.unwrap_or(Console::Unreadable));
+        }
     }
 
     /// Puts every query to every scope. One that fails is noted, and stops no other.

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use super::{
     Look, Pass,
     ledger::Ledger,
-    observe::{Sight, Strangers},
+    observe::{Memory, Sight},
     pace::{self, PATIENCE, Pace, Timer},
 };
 use crate::{
@@ -34,7 +34,7 @@ struct Waiter<'a, M, C> {
     ledger: Ledger,
     /// The last listing, with this waiter's writes. `None` when it cannot be relied on.
     keys: Option<Keys>,
-    strangers: Strangers,
+    memory: Memory,
     /// The instances whose key has not come, each with the end of its wait.
     awaited: BTreeMap<InstanceId, Timestamp>,
     /// Whether the last look left the event's own instance wanting nothing more.
@@ -57,7 +57,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             scope,
             ledger: Ledger::default(),
             keys: None,
-            strangers: Strangers::default(),
+            memory: Memory::default(),
             awaited: BTreeMap::new(),
             is_settled: false,
             unconfirmed: false,
@@ -138,18 +138,20 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         if self.keys.as_ref() == Some(&keys) && !self.refreshed.is_over(REFRESH) {
             return Ok(None);
         }
-        self.refreshed.start();
         self.keys = Some(keys.clone());
         let more = Vec::from_iter(self.dead_surveyed.restart_after(DEAD_SURVEY).then_some(Query::Dead));
-        let sight = self.pass.observe_around(keys, (self.own, self.scope), more, &mut self.strangers).await;
-        self.pass.settle(sight, &mut self.strangers).await.map(Some)
+        let sight = self.pass.observe_around(keys, (self.own, self.scope), more, &mut self.memory).await;
+        let look = self.pass.settle(sight, &mut self.memory).await;
+        // From the end, so that by the next refresh any console that was read is due again.
+        self.refreshed.start();
+        look.map(Some)
     }
 
     /// Notes who is still awaited. A look that could not tell changes nothing.
     fn expect(&mut self, look: &Look) {
         for decision in look.decisions.iter().filter(|decision| !decision.verdict.is(Hold::Unknown)) {
             let Some(id) = &decision.instance_id else { continue };
-            let until = look.awaited.get(id);
+            let until = look.awaited.get(id).filter(|_| !decision.verdict.is(Accept::Preseed));
             if id == self.own {
                 self.is_settled = until.is_none();
                 self.awaited.extend(until.map(|until| (id.clone(), *until)));
@@ -215,7 +217,8 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
     /// Whether keys are arriving, and the scope has young instances that still lack one.
     async fn others_are_coming(&mut self) -> bool {
         let is_any_awaited = |waiter: &Self| waiter.awaited.keys().any(|id| waiter.wait_left(id).is_some());
-        if self.accepted.is_over(LINGER) {
+        // A preseeded minion sends no key to wait for.
+        if self.accepted.is_over(LINGER) || self.pass.rules.admission == Admission::Preseed {
             return false;
         }
         if let (Some(keys), true) = (&self.keys, self.young_surveyed.is_over(REFRESH) || !is_any_awaited(self)) {

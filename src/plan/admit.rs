@@ -17,12 +17,17 @@ pub fn pending(world: &Snapshot, case: &Case, plan: &mut Plan) {
                 admitted = true;
                 plan.write(case.decision(claim, reason, detail), Write::Accept(grant(world, case, claim, fingerprint)));
             }
+            Err((verdict @ Verdict::Revoke(_), detail)) => claim.delete(case.decision(claim, verdict, detail), plan),
             Err((verdict, detail)) => plan.note(case.decision(claim, verdict, detail)),
         }
     }
-    if let (false, Some(until)) = (admitted, expected_until(world, case)) {
-        plan.awaited.insert(case.instance.id.clone(), until);
+    if !admitted {
+        expect(world, case, plan);
     }
+}
+
+pub fn expect(world: &Snapshot, case: &Case, plan: &mut Plan) {
+    plan.awaited.extend(expected_until(world, case).map(|until| (case.instance.id.clone(), until)));
 }
 
 fn judge(world: &Snapshot, case: &Case, claim: &Claim, plan: &mut Plan) -> Result<(Accept, String, Fingerprint), Stop> {
@@ -40,7 +45,7 @@ fn judge(world: &Snapshot, case: &Case, claim: &Claim, plan: &mut Plan) -> Resul
     .into_iter()
     .collect();
     // Evidence can cost calls, so after a failure it is weighed only to be shown.
-    if plan.checks.is_none() {
+    if !world.occasion.explains(name, case.instance) {
         passed.clone()?;
     }
     let weighed = fingerprint.clone().and_then(|fingerprint| evidence::weigh(world, case, claim, fingerprint, plan));
@@ -101,7 +106,7 @@ fn vacant(case: &Case, claim: &Claim) -> Result<String, Stop> {
     }
 }
 
-fn is_welcome(world: &Snapshot, instance: &Instance) -> bool {
+pub fn is_welcome(world: &Snapshot, instance: &Instance) -> bool {
     instance.expired(world.now).is_none() && policy(world, instance).is_ok()
 }
 

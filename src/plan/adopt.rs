@@ -3,6 +3,8 @@
 use super::{
     Occasion, Plan, Snapshot,
     case::{Bond, Case, Claim},
+    preseed,
+    proof::Proof,
 };
 use crate::model::*;
 
@@ -21,15 +23,21 @@ pub fn is_adoptable(world: &Snapshot, case: &Case, claim: &Claim, is_unrivalled:
         && is_surely_its_own
         && case.accepted().count() == 1
         && case.instance.receipt().is_none()
+        && !preseed::is_unfinished(world, case.instance)
 }
 
 pub fn choose(world: &Snapshot, mut adoptable: Vec<Adoptable>, plan: &mut Plan) {
     // Each sweep draws anew, so that instances that cannot be tagged do not starve the rest.
     fastrand::Rng::with_seed(world.now.as_second().unsigned_abs()).shuffle(&mut adoptable);
     // Those that were read already go first, so that planning again asks for nothing new.
-    adoptable.sort_by_key(|(_, claim)| claim.key.fingerprint().is_none());
+    let is_read = |(instance, claim): &Adoptable| {
+        claim.key.fingerprint().is_some() || world.inventory.consoles.contains_key(&instance.id)
+    };
+    adoptable.sort_by_key(|one| !is_read(one));
     for (instance, claim) in adoptable.into_iter().take(PER_SWEEP) {
-        if let Ok(fingerprint) = claim.fingerprint(plan) {
+        // This has a console read. A key that contradicts it is not adoptable on the next round.
+        let proof = Proof::of(world, instance, plan);
+        if let (Ok(fingerprint), Ok(_)) = (claim.fingerprint(plan), proof) {
             let receipt = Receipt { instance: instance.id.clone(), fingerprint, minion: claim.id.clone() };
             plan.adoptions.push((instance.scope.clone(), receipt));
         }

@@ -72,8 +72,10 @@ impl Claim<'_> {
 
     /// Plans to delete every entry under the name.
     pub fn delete(&self, decision: Decision, plan: &mut Plan) {
-        // Any key that carries a dead instance's id may go. A bare name may be another's by now.
-        let fingerprint = self.key.fingerprint().filter(|_| self.bond != Bond::Carried);
+        // Any key that carries a dead instance's id may go. A bare name may be another's by now,
+        // and a squatter may have made way for the real minion.
+        let must_be_the_same = self.bond != Bond::Carried || decision.verdict.is(Revoke::Squatter);
+        let fingerprint = self.key.fingerprint().filter(|_| must_be_the_same);
         if let Some(state) = self.key.state() {
             plan.write(decision, Write::Delete(Removal { id: self.id.clone(), state, fingerprint }));
         }

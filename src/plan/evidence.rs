@@ -3,42 +3,9 @@
 use super::{
     Occasion, Plan, Snapshot,
     case::{Bond, Case, Claim, Stop, stop},
+    proof::Proof,
 };
 use crate::model::*;
-
-/// The instance's own word on which key is its key.
-#[derive(Clone, Copy)]
-pub struct Proof {
-    pub fingerprint: Fingerprint,
-    reason: Accept,
-    source: &'static str,
-}
-
-impl Proof {
-    pub fn of(world: &Snapshot, instance: &Instance) -> Result<Option<Self>, Stop> {
-        match world.rules.admission {
-            // The tag binds under `inventory` too, so a fleet can take it up one image at a time.
-            Admission::Inventory => Self::tagged(instance),
-        }
-    }
-
-    fn tagged(instance: &Instance) -> Result<Option<Self>, Stop> {
-        let Some(value) = instance.tag(FINGERPRINT_TAG) else { return Ok(None) };
-        match value.parse() {
-            Ok(fingerprint) => Ok(Some(Self { fingerprint, reason: Accept::Tag, source: "saltgate:fingerprint tag" })),
-            Err(expected) => {
-                stop(Hold::WrongProof, format!("the tag {FINGERPRINT_TAG} is {}; expected {expected}", quoted(value)))
-            }
-        }
-    }
-
-    pub fn check(self, fingerprint: Fingerprint) -> Result<(), Stop> {
-        if fingerprint == self.fingerprint {
-            return Ok(());
-        }
-        stop(Hold::WrongProof, format!("the instance's {} names another key: {}", self.source, self.fingerprint))
-    }
-}
 
 pub fn weigh(
     world: &Snapshot,
@@ -57,7 +24,13 @@ pub fn weigh(
     let is_on_receipt = receipt.as_ref().is_some_and(|receipt| receipt.is_for(&claim.id, fingerprint));
     let is_operators_word = matches!(world.occasion, Occasion::Admit(id) if *id == claim.id);
 
-    if let Some(proof) = Proof::of(world, case.instance)? {
+    if let Some(proof) = Proof::of(world, case.instance, plan)? {
+        if proof.unmasks(world, claim.key) {
+            return stop(
+                Revoke::Squatter,
+                format!("it contradicts the instance's {}, and keeps another key out", proof.source),
+            );
+        }
         proof.check(fingerprint)?;
         return match others.iter().find(|other| other.0.key.is(KeyState::Pending) && other.1 == fingerprint) {
             Some((twin, _)) if !is_on_receipt => {
@@ -72,6 +45,9 @@ pub fn weigh(
     if let (Some(Receipt { minion, fingerprint, .. }), false) = (receipt, is_operators_word) {
         return stop(Hold::Conflict, format!("the instance joined before, as {minion} with the key {fingerprint}"));
     }
+    if let (Some(missing), false) = (missing_proof(world.rules.admission), is_operators_word) {
+        return stop(Hold::NoProof, missing);
+    }
     unopposed(world, claim, fingerprint, &others)?;
     let summary = case.instance.summary(world.now);
     match &claim.bond {
@@ -79,6 +55,15 @@ pub fn weigh(
         Bond::Borrowed(holder) => stop(Hold::Conflict, format!("this key is on the receipt of {holder}")),
         _ if case.instance.age(world.now) < world.rules.window => Ok((Accept::Inventory, summary)),
         _ => stop(Hold::TooOld, format!("{summary}, and AdmissionWindow is {:#}", world.rules.window)),
+    }
+}
+
+fn missing_proof(admission: Admission) -> Option<&'static str> {
+    match admission {
+        Admission::Inventory => None,
+        Admission::Tag => Some("the instance has no saltgate:fingerprint tag"),
+        Admission::Console => Some("the instance's console shows no saltgate-fingerprint line"),
+        Admission::Preseed => Some("the master did not make this key"),
     }
 }
 

@@ -20,6 +20,7 @@ pub fn narrow(world: &Snapshot, plan: &mut Plan) {
 
 /// Keeps the named keys, and of their writes only the kind that was asked for.
 fn only(ids: &[MinionId], plan: &mut Plan, was_asked_for: fn(&Decision, &Write) -> bool) {
+    plan.discards.clear();
     let mut missing = BTreeSet::from_iter(ids.iter().map(MinionId::as_str));
     plan.steps.retain(|step| step.decision.minion_id.as_deref().is_some_and(|name| missing.remove(name)));
     for step in &mut plan.steps {

@@ -4,7 +4,7 @@ use super::{
     Plan, Snapshot,
     adopt::{self, Adoptable},
     case::{Bond, Case, Claim, Stop, stop},
-    evidence::Proof,
+    proof::Proof,
     revoke,
 };
 use crate::model::*;
@@ -21,6 +21,10 @@ pub fn accepted<'a>(world: &Snapshot, case: &'a Case, plan: &mut Plan) -> Option
         }
         let (proven, unrivalled) = (proven(world, case, claim, plan), unrivalled(claim, plan));
         let (proven, unrivalled) = (plan.check(name, "proof", proven), plan.check(name, "rivals", unrivalled));
+        if let Err((verdict @ Verdict::Revoke(_), detail)) = proven {
+            claim.delete(case.decision(claim, verdict, detail), plan);
+            continue;
+        }
         if proven.is_ok() && adopt::is_adoptable(world, case, claim, unrivalled.is_ok()) {
             adoptable = Some((case.instance, claim));
         }
@@ -49,7 +53,11 @@ fn off_receipt(case: &Case, claim: &Claim) -> &'static str {
 }
 
 fn proven(world: &Snapshot, case: &Case, claim: &Claim, plan: &mut Plan) -> Result<String, Stop> {
-    match Proof::of(world, case.instance)? {
+    match Proof::at_hand(world, case.instance, claim, plan)? {
+        Some(proof) if proof.unmasks(world, claim.key) => stop(
+            Revoke::Squatter,
+            format!("the instance's {} names the key that was denied in its place", proof.source),
+        ),
         Some(proof) => proof.check(claim.fingerprint(plan)?).map(|()| "the key matches the instance's proof".into()),
         None => Ok("no proof speaks against the key".into()),
     }

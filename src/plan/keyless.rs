@@ -49,7 +49,10 @@ fn listed(world: &Snapshot, instance: &Instance, plan: &mut Plan) -> Stop {
     let passed = (plan.check(id, "expiry", revoke::unexpired(world, instance)))
         .and(plan.check(id, "running", admit::running(instance)))
         .and(plan.check(id, "policy", admit::policy(world, instance)));
-    let (verdict, detail) = why_no_key(world, instance);
+    let (verdict, mut detail) = why_no_key(world, instance);
+    if world.rules.admission == Admission::Preseed && instance.age(world.now) >= world.rules.window {
+        detail += "; past AdmissionWindow, the master makes none for it";
+    }
     let _ = plan.check(id, "key", stop(verdict, &detail));
     passed.err().unwrap_or((verdict, detail))
 }

@@ -13,6 +13,8 @@ mod focus;
 mod keep;
 mod keyless;
 mod owner;
+mod preseed;
+mod proof;
 mod revoke;
 #[cfg(test)]
 mod tests;
@@ -57,6 +59,10 @@ impl Occasion {
         matches!(self, Self::Sweep | Self::List | Self::Explain(_))
     }
 
+    fn explains(&self, name: &str, instance: &Instance) -> bool {
+        matches!(self, Self::Explain(text) if text == name || text.eq_ignore_ascii_case(instance.id.as_str()))
+    }
+
     /// The instance that gets a decision even when it has no key.
     fn subject(&self) -> Option<InstanceId> {
         match self {
@@ -72,6 +78,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Receipts for keys that are accepted already.
     pub adoptions: Vec<(Scope, Receipt)>,
+    /// Preseed parameters to delete.
+    pub discards: BTreeSet<(Scope, InstanceId)>,
     pub wants: Wants,
     /// The instances whose key is worth waiting for, each with the time at which that ends.
     pub awaited: BTreeMap<InstanceId, Timestamp>,
@@ -89,6 +97,7 @@ pub struct Wants {
     pub ids: BTreeSet<InstanceId>,
     /// Name-only ids to ask every scope for, by fit and by receipt.
     pub names: BTreeSet<MinionId>,
+    pub consoles: BTreeSet<InstanceId>,
 }
 
 #[derive(Debug)]
@@ -101,6 +110,17 @@ pub struct Step {
 pub enum Write {
     Accept(Grant),
     Delete(Removal),
+    Sow(Sowing),
+}
+
+/// A key for the master to make.
+#[derive(Clone, Debug)]
+pub struct Sowing {
+    pub id: MinionId,
+    pub instance: InstanceId,
+    pub scope: Scope,
+    /// The abandoned claim to take over. Only then may an accepted key be replaced.
+    pub stale: Option<Seed>,
 }
 
 #[derive(Clone, Debug)]
@@ -157,6 +177,9 @@ pub fn plan(world: &Snapshot) -> Plan {
     for case in &cases {
         if case.instance.state.is_dead() {
             revoke::dead(world, case, &mut plan);
+        } else if preseed::sow(world, case, &mut plan) {
+            // Should another invocation hold the claim, its key is worth waiting for.
+            admit::expect(world, case, &mut plan);
         } else {
             adoptable.extend(keep::accepted(world, case, &mut plan));
             admit::pending(world, case, &mut plan);
@@ -166,6 +189,7 @@ pub fn plan(world: &Snapshot) -> Plan {
     keyless::subject(world, &mut plan);
     brakes::defer(world, &mut plan);
     brakes::prune(world, &mut plan);
+    preseed::clean_up(world, &mut plan);
     focus::narrow(world, &mut plan);
     plan
 }

@@ -56,6 +56,17 @@ impl<V: Vault> Master for SaltApi<V> {
         }
         self.call(&wheel("key.delete_dict", json!(folders))).await.map(drop)
     }
+
+    async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>> {
+        // Without `print_event`, masters before 3008 write the private key to their output.
+        let call = json!({"client": "wheel", "fun": "key.gen_accept", "id_": id, "force": force, "print_event": false});
+        let reply = self.call(&call).await?;
+        match (reply["priv"].as_str(), reply["pub"].as_str()) {
+            (Some(private), Some(public)) => Ok(Some(KeyPair { private: private.into(), public: public.into() })),
+            _ if reply == json!({}) => Ok(None),
+            _ => Err(malformed("key.gen_accept")),
+        }
+    }
 }
 
 /// Every state must be there: a listing without the rejected keys would lift every ban.

@@ -18,9 +18,9 @@ pub struct Need {
 
 pub fn needs(rules: &Rules) -> Vec<Need> {
     let writes = !rules.dry_run;
-    [("key.list_all", true), ("key.print", true), ("key.accept", writes), ("key.delete_dict", writes)]
-        .map(|(function, is_used)| Need { function, is_used })
-        .into()
+    let always = [("key.list_all", true), ("key.print", true), ("key.accept", writes), ("key.delete_dict", writes)];
+    let preseed = (rules.admission == Admission::Preseed).then_some(("key.gen_accept", writes));
+    always.into_iter().chain(preseed).map(|(function, is_used)| Need { function, is_used }).collect()
 }
 
 /// What a server that answered showed of itself.

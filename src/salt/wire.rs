@@ -64,8 +64,9 @@ pub fn answer(reply: &Reply, call: &Value, login: &Login) -> Fallible<Answer> {
     let succeeded = first.pointer("/data/success") == Some(&Value::Bool(true));
     match first.pointer_mut("/data/return").map(Value::take) {
         // A TypeError comes back as a success, with a string where the result should be.
-        Some(Value::String(error)) => Err(exception(function, &error, login)),
-        Some(result) if succeeded => Ok(Answer::Returned(result)),
+        // That of `key.gen_accept` is not quoted, as it could hold the private key.
+        Some(Value::String(error)) if function != "key.gen_accept" => Err(exception(function, &error, login)),
+        Some(result) if succeeded && !result.is_string() => Ok(Answer::Returned(result)),
         _ => {
             Err(Fault::SaltFailed
                 .because(format!("salt-api answered 200, but {function} failed; see the master's log")))

@@ -17,6 +17,7 @@ use crate::{model::*, salt::Secrets};
 pub struct Settings {
     pub masters: Vec<Url>,
     pub secrets: Secrets,
+    pub preseed_path: String,
     pub rules: Rules,
 }
 
@@ -26,7 +27,14 @@ impl Settings {
             credentials: given.one("CredentialsParameter", values::parameter_name)?,
             ca: given.optional("CaParameter", values::parameter_name)?,
         };
-        Ok(Self { masters: masters(given)?, secrets, rules: rules(given)? })
+        let (masters, rules) = (masters(given)?, rules(given)?);
+        let can_preseed = masters.len() == 1 && matches!(&rules.templates.0[..], [only] if only.can_be_preseeded());
+        if rules.admission == Admission::Preseed && !can_preseed {
+            let expected = "another mode, since preseed takes one master in SaltApiUrls and one template in \
+                MinionIdTemplates, with an instance id, without * or _, and without a dot at either end";
+            return Err(given.refuse("Admission", "preseed", expected));
+        }
+        Ok(Self { masters, secrets, preseed_path: given.one("PreseedPath", values::parameter_path)?, rules })
     }
 
     /// Settings by name, with a master that is never called.

@@ -23,7 +23,7 @@ pub const SPECS: &[Spec] = &[
     spec("CaParameter", "NAME", "", "The SSM parameter with a private CA or a certificate to pin; else public roots"),
     spec("MinionIdTemplates", "TEMPLATES", "{instance_id}", "The shapes that minion ids have"),
     spec("Receipts", SWITCH, "true", "Tag each instance with the key that it joined with"),
-    spec("Admission", "MODE", "inventory", "The evidence that a key needs"),
+    spec("Admission", "MODE", "inventory", "The evidence that a key needs: inventory, tag, console or preseed"),
     spec("AdmissionWindow", "DURATION", "30m", "How long after its start an instance may join without a proof"),
     spec("KeyWait", "DURATION", "5m", "How long after its start an instance's key is waited for; 0s looks once"),
     spec("RequiredTags", "TAGS", "", "Key=Value or Key; an instance needs all of them to join"),
@@ -34,6 +34,7 @@ pub const SPECS: &[Spec] = &[
     spec("RevokeOn", "WHEN", "event", "When a dead instance's key is deleted: event or sweep"),
     spec("PruneOrphans", SWITCH, "false", "Let a sweep delete accepted keys that no instance has"),
     spec("MaxPrune", "COUNT", "10", "With more orphans than this, a sweep deletes none"),
+    spec("PreseedPath", "PATH", "/saltgate/keys", "The SSM path under which preseeded keys wait"),
     spec("DryRun", SWITCH, "false", "Decide and report, but write nothing"),
 ];
 

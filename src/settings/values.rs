@@ -56,6 +56,13 @@ pub fn parameter_name(text: &str) -> Read<String> {
     is_name.then(|| text.into()).ok_or("the name of an SSM parameter, such as /saltgate/credentials")
 }
 
+pub fn parameter_path(text: &str) -> Read<String> {
+    let path = text.trim_end_matches('/');
+    let is_part = |part: &str| !part.is_empty() && part.chars().all(is_id_char);
+    let is_path = path.strip_prefix('/').is_some_and(|parts| parts.split('/').all(is_part));
+    is_path.then(|| path.into()).ok_or("an SSM path such as /saltgate/keys")
+}
+
 pub fn required_tag(text: &str) -> Read<(String, Option<String>)> {
     let (key, value) = text.split_once('=').map_or((text, None), |(key, value)| (key.trim(), Some(value.trim())));
     (!key.is_empty()).then(|| (key.into(), value.map(Into::into))).ok_or("Key=Value or Key")

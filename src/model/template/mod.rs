@@ -45,6 +45,16 @@ impl Template {
         self.fields().any(Field::is_instance_id)
     }
 
+    /// Whether the master could make a key under each name that this gives, tags aside.
+    pub fn can_be_preseeded(&self) -> bool {
+        let is_plain = |part: &Part| match part {
+            Part::Text(text) => !text.contains('_'),
+            Part::Field(_) => true,
+            Part::Anything => false,
+        };
+        self.carries_instance_id() && self.parts.iter().all(is_plain) && self.source.trim_matches('.') == self.source
+    }
+
     pub fn has_shape(&self, id: &MinionId) -> bool {
         self.shapes[0].is_match(id.as_str())
     }

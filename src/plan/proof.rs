@@ -1,0 +1,88 @@
+//! An instance's own word on which key is its key.
+
+use super::{
+    Plan, Snapshot,
+    case::{Claim, Stop, stop},
+};
+use crate::model::*;
+
+#[derive(Clone, Copy)]
+pub struct Proof {
+    fingerprint: Fingerprint,
+    pub reason: Accept,
+    pub source: &'static str,
+}
+
+impl Proof {
+    pub fn of(world: &Snapshot, instance: &Instance, plan: &mut Plan) -> Result<Option<Self>, Stop> {
+        match world.rules.admission {
+            // The tag binds under `inventory` too, so a fleet can take it up one image at a time.
+            Admission::Inventory | Admission::Tag => Self::tagged(instance),
+            Admission::Console => Self::printed(world, instance, plan),
+            Admission::Preseed => Ok(None),
+        }
+    }
+
+    /// The proof for a key that is accepted already. A console costs a call for each instance, so
+    /// it is read only when something puts the key in question.
+    pub fn at_hand(
+        world: &Snapshot,
+        instance: &Instance,
+        claim: &Claim,
+        plan: &mut Plan,
+    ) -> Result<Option<Self>, Stop> {
+        let is_in_question = claim.key.has(KeyState::Denied)
+            || world.inventory.consoles.contains_key(&instance.id)
+            || world.occasion.explains(claim.id.as_str(), instance);
+        if world.rules.admission == Admission::Console && !is_in_question {
+            return Ok(None);
+        }
+        Self::of(world, instance, plan)
+    }
+
+    fn tagged(instance: &Instance) -> Result<Option<Self>, Stop> {
+        let Some(value) = instance.tag(FINGERPRINT_TAG) else { return Ok(None) };
+        match value.parse() {
+            Ok(fingerprint) => Ok(Some(Self { fingerprint, reason: Accept::Tag, source: "saltgate:fingerprint tag" })),
+            Err(expected) => {
+                stop(Hold::WrongProof, format!("the tag {FINGERPRINT_TAG} is {}; expected {expected}", quoted(value)))
+            }
+        }
+    }
+
+    fn printed(world: &Snapshot, instance: &Instance, plan: &mut Plan) -> Result<Option<Self>, Stop> {
+        match world.inventory.consoles.get(&instance.id) {
+            Some(&Console::Proof(fingerprint)) => {
+                Ok(Some(Self { fingerprint, reason: Accept::Console, source: "console" }))
+            }
+            Some(Console::Silent) => Ok(None),
+            // Not the same as no proof, which would let an outdated receipt decide.
+            Some(Console::Unreadable) => stop(Hold::Unknown, "the instance's console could not be read"),
+            None => {
+                plan.wants.consoles.insert(instance.id.clone());
+                stop(Hold::Unknown, "the instance's console was not read yet")
+            }
+        }
+    }
+
+    pub fn check(self, fingerprint: Fingerprint) -> Result<(), Stop> {
+        if fingerprint == self.fingerprint {
+            return Ok(());
+        }
+        stop(Hold::WrongProof, format!("the instance's {} names another key: {}", self.source, self.fingerprint))
+    }
+
+    /// Whether a sweep should clear the name for the real minion. Only a denied key shows that
+    /// anyone is kept out; without one, a stranger could have a delete for the asking.
+    pub fn unmasks(self, world: &Snapshot, key: &Key) -> bool {
+        let blocks_someone = match key.state() {
+            Some(KeyState::Pending) => key.rival().is_some(),
+            Some(KeyState::Accepted) => key.fingerprints(KeyState::Denied).any(|denied| denied == self.fingerprint),
+            _ => false,
+        };
+        world.occasion.is_sweep()
+            && world.rules.admission != Admission::Inventory
+            && key.fingerprint().is_some_and(|found| found != self.fingerprint)
+            && blocks_someone
+    }
+}
