@@ -15,6 +15,7 @@ from moto.ec2.models import ec2_backends
 from moto.ec2.utils import random_instance_id
 from moto.ssm.models import ssm_backends
 
+from rig.aws.consoles import Consoles
 from rig.aws.corrections import MAX_PAGE, corrected
 from rig.aws.endpoint import EMPTY_PAGE, AwsCall, Endpoint
 from rig.aws.listing import tags_of
@@ -43,7 +44,9 @@ class Aws:
     def __enter__(self) -> Self:
         self.page_size = MAX_PAGE
         self._ec2: Any = ec2_backends[ACCOUNT][REGION]
-        self._corrections = corrected(lambda: self.page_size)
+        self._ssm: Any = ssm_backends[ACCOUNT][REGION]
+        self._consoles = Consoles()
+        self._corrections = corrected(lambda: self.page_size, self._consoles)
         self._endpoint = Endpoint()
         self._lock = self._endpoint.lock
         return self
@@ -54,11 +57,12 @@ class Aws:
         self._corrections.close()
 
     def reset(self) -> None:
-        """Drops every instance, parameter, hook and recorded call."""
+        """Drops every instance, console, parameter, hook and recorded call."""
         with self._lock:
             self._ec2.reservations.clear()
             self._ec2.tags.clear()
-            ssm_backends[ACCOUNT][REGION].reset()
+            self._consoles.clear()
+            self._ssm.reset()
             self._endpoint.calls.clear()
             self._endpoint.hooks.clear()
             self.page_size = MAX_PAGE
@@ -165,12 +169,35 @@ class Aws:
             for reservation in self._ec2.reservations.values():
                 reservation.instances[:] = [one for one in reservation.instances if one.id != instance_id]
 
+    def print_console(self, instance_id: str, text: str) -> None:
+        """Appends the text as it is. Only the last 64 KB are kept, as on EC2."""
+        with self._lock:
+            self._consoles.append(instance_id, text)
+
+    def predate_nitro(self, instance_id: str) -> None:
+        """Makes GetConsoleOutput refuse `Latest` for this instance."""
+        with self._lock:
+            self._consoles.without_latest.add(instance_id)
+
+    def parameter(self, name: str) -> str | None:
+        """The decrypted value."""
+        with self._lock:
+            found = self._ssm.get_parameter(name)
+            return str(found.decrypt(found.value)) if found else None
+
+    def parameter_tags(self, name: str) -> dict[str, str]:
+        with self._lock:
+            return dict(self._ssm.list_tags_for_resource("Parameter", name))
+
+    def set_parameter_age(self, name: str, age: timedelta) -> None:
+        with self._lock:
+            self._ssm.get_parameter(name).last_modified_date = (datetime.now(UTC) - age).replace(tzinfo=None)
+
     def put_parameter(self, name: str, value: str) -> None:
         """Stores a SecureString."""
         with self._lock:
-            ssm: Any = ssm_backends[ACCOUNT][REGION]
             unset = dict.fromkeys(("description", "allowed_pattern", "keyid", "tags", "tier", "policies"))
-            ssm.put_parameter(
+            self._ssm.put_parameter(
                 name=name, value=value, parameter_type="SecureString", overwrite=True, data_type="text", **unset
             )
 

@@ -1,4 +1,4 @@
-"""Makes moto's DescribeInstances behave like EC2's, where the difference would hide a bug."""
+"""Makes moto's EC2 behave like the real one, where the difference would hide a bug."""
 
 import re
 from collections.abc import Callable
@@ -8,8 +8,10 @@ from unittest.mock import patch
 
 from moto.ec2.exceptions import EC2ClientError
 from moto.ec2.models.instances import Instance
+from moto.ec2.responses.general import General
 from moto.ec2.responses.instances import InstanceResponse
 
+from rig.aws.consoles import Consoles
 from rig.aws.listing import launch_time, page, tags_of
 
 MAX_FILTER_VALUES = 200
@@ -24,10 +26,11 @@ FILTERS: dict[str, Callable[[Any], str | None]] = {
 }
 
 
-def corrected(page_size: Callable[[], int]) -> ExitStack:
+def corrected(page_size: Callable[[], int], consoles: Consoles) -> ExitStack:
     """The corrections hold until the result is closed."""
     stack = ExitStack()
     stack.enter_context(patch.object(InstanceResponse, "describe_instances", lambda call: _describe(call, page_size())))
+    stack.enter_context(patch.object(General, "get_console_output", lambda call: consoles.answer(call)))
     stack.enter_context(_lost_on_termination("private_ip_address", None))
     stack.enter_context(_lost_on_termination("private_dns_name", ""))
     return stack
