@@ -20,7 +20,10 @@ from rig.service import Service
 
 
 class Master(Service):
-    """`config` overrides the master's settings. `users` adds logins, each with the wheel functions it may call."""
+    """`config` overrides the master's settings. `users` adds logins, each with the wheel functions it may call.
+
+    `generates_keys` lets saltgate's login make keys, as `Admission: preseed` needs.
+    """
 
     def __init__(
         self,
@@ -28,6 +31,7 @@ class Master(Service):
         config: Config | None = None,
         users: Mapping[str, Sequence[str]] | None = None,
         identity: certs.Identity | None = None,
+        generates_keys: bool = False,
     ) -> None:
         super().__init__()
         self.api_port, self.publish_port, self.request_port = free_port(), free_port(), free_port()
@@ -37,7 +41,7 @@ class Master(Service):
         self._password = secrets.token_urlsafe()
         self._config_dir = self.root / "etc"
         self._daemons: dict[str, Process] = {}
-        self._configure(config or {}, users or {})
+        self._configure(config or {}, users or {}, generates_keys)
 
     def start(self) -> None:
         self._launch("salt-master")
@@ -80,7 +84,7 @@ class Master(Service):
     def _env(self) -> dict[str, str]:
         return {"HOME": str(self.root)}
 
-    def _configure(self, overrides: Config, users: Mapping[str, Sequence[str]]) -> None:
+    def _configure(self, overrides: Config, users: Mapping[str, Sequence[str]], generates_keys: bool) -> None:
         certificate, key = self.identity.write(self.root)
         users_file = self.root / "users"
         digest = hashlib.sha256(self._password.encode()).hexdigest()
@@ -101,6 +105,8 @@ class Master(Service):
             "external_auth": {"file": {"^filename": str(users_file), **acls}},
         }
         shipped = yaml.safe_load((DEPLOY / "master.conf").read_text())
+        if generates_keys:
+            shipped["external_auth"]["file"]["saltgate"][0]["@wheel"].append("key.gen_accept$")
         write_config(self._config_dir / "master", shipped, confined_to(self.root), local, overrides)
 
     def _launch(self, program: str) -> None:
