@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     fixtures::home,
     journal::{Call, Ec2Call, Journal, TagCall},
+    seedbed::Parameters,
 };
 use crate::{model::*, ports::Cloud};
 
@@ -26,17 +27,20 @@ struct Inner {
     down: BTreeSet<Scope>,
     tag_lag: Duration,
     refuses_tags: bool,
+    consoles: BTreeMap<InstanceId, String>,
 }
 
 #[derive(Clone)]
 pub struct SimCloud {
     inner: Arc<Mutex<Inner>>,
-    journal: Journal,
+    pub(super) journal: Journal,
+    pub parameters: Parameters,
 }
 
 impl SimCloud {
     pub fn new(journal: Journal) -> Self {
-        Self { inner: Arc::new(Mutex::new(Inner { watched: vec![home()], ..Inner::default() })), journal }
+        let inner = Arc::new(Mutex::new(Inner { watched: vec![home()], ..Inner::default() }));
+        Self { inner, journal, parameters: Parameters::default() }
     }
 
     pub fn list(&self, instance: Instance) {
@@ -145,5 +149,13 @@ impl Cloud for SimCloud {
         }
         sleep(LATENCY / 2).await;
         succeeded.then_some(()).ok_or_else(|| Fault::AwsFailed.because("EC2 refused the tag"))
+    }
+
+    async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<String> {
+        self.journal.record(Call::Console(instance.clone()));
+        sleep(LATENCY).await;
+        let inner = self.inner.lock().unwrap();
+        let text = (!inner.down.contains(scope)).then(|| inner.consoles.get(instance).cloned().unwrap_or_default());
+        text.ok_or_else(|| Fault::AwsFailed.because("EC2 did not answer"))
     }
 }

@@ -22,6 +22,7 @@ pub enum Op {
     Print,
     Accept,
     Delete,
+    Generate,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +54,9 @@ pub enum Call {
     Salt(SaltCall),
     Ec2(Ec2Call),
     Tag(TagCall),
+    Console(InstanceId),
+    /// A claim was taken over. This is the parameter as it truly was just before.
+    Reclaim(Seed),
 }
 
 #[derive(Clone, Debug)]
@@ -113,7 +117,7 @@ impl Entry {
 
 impl SaltCall {
     pub fn is_write(&self) -> bool {
-        matches!(self.op, Op::Accept | Op::Delete)
+        matches!(self.op, Op::Accept | Op::Delete | Op::Generate)
     }
 
     pub fn is_about(&self, name: &str) -> bool {
@@ -123,7 +127,7 @@ impl SaltCall {
     /// The names whose entries the call changed, whether it named them or not.
     pub fn changed(&self) -> BTreeSet<&str> {
         let (before, after) = (&self.before, &self.after);
-        let names = before.held.keys().chain(before.denied.keys()).map(String::as_str);
+        let names = before.held.keys().chain(after.held.keys()).chain(before.denied.keys()).map(String::as_str);
         let differs = |name: &&str| {
             before.held.get(*name) != after.held.get(*name) || before.denied.get(*name) != after.denied.get(*name)
         };

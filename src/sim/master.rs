@@ -40,6 +40,7 @@ impl Mishap {
             Op::List | Op::Print => &[Unreachable],
             Op::Accept => &[Unreachable, ReplyLost, Ignored, Swapped, Rejected, Hidden],
             Op::Delete => &[Unreachable, ReplyLost, Ignored],
+            Op::Generate => &[Unreachable, ReplyLost, Ignored, Rejected, Hidden],
         }
     }
 }
@@ -58,6 +59,7 @@ struct Inner {
     conditions: Conditions,
     script: VecDeque<(Op, Mishap)>,
     hidden: (Vec<String>, Instant),
+    generated: usize,
 }
 
 #[derive(Clone)]
@@ -70,7 +72,7 @@ impl SimMaster {
     pub fn new(journal: Journal) -> Self {
         let conditions = Conditions { latency: (100, 100), bad_luck: 0.0, down: false, rng: Rng::with_seed(0) };
         let hidden = (Vec::new(), Instant::now());
-        let inner = Inner { store: Arc::default(), conditions, script: VecDeque::new(), hidden };
+        let inner = Inner { store: Arc::default(), conditions, script: VecDeque::new(), hidden, generated: 0 };
         Self { inner: Arc::new(Mutex::new(inner)), journal }
     }
 
@@ -112,6 +114,11 @@ impl Inner {
     fn latency(&mut self) -> Duration {
         let (least, most) = self.conditions.latency;
         Duration::from_millis(self.conditions.rng.u64(least..=most))
+    }
+
+    fn new_public_key(&mut self) -> String {
+        self.generated += 1;
+        format!("generated-{}", self.generated)
     }
 
     fn mishap(&mut self, op: Op) -> Option<Mishap> {
@@ -177,5 +184,13 @@ impl Master for SimMaster {
     async fn delete(&self, entries: &[(KeyState, MinionId)]) -> Fallible<()> {
         let write = |store: &mut Store| entries.iter().for_each(|(state, id)| store.delete(*state, id.as_str()));
         self.call(Op::Delete, names(entries.iter().map(|entry| &entry.1)), write).await.map(drop)
+    }
+
+    async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>> {
+        let public = self.lock().new_public_key();
+        let mut is_made = false;
+        let write = |store: &mut Store| is_made = store.generate(id.as_str(), key_of(&public), force);
+        self.call(Op::Generate, names([id]), write).await?;
+        Ok(is_made.then(|| KeyPair { private: format!("private half of {public}").into(), public }))
     }
 }

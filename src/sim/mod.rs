@@ -8,6 +8,7 @@ pub mod fixtures;
 mod invariants;
 mod journal;
 mod master;
+mod seedbed;
 mod store;
 mod storm;
 mod tests;

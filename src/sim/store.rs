@@ -43,6 +43,15 @@ impl Store {
         }
     }
 
+    /// `key.gen_accept`: refuses a name that is taken, unless forced, which erases even a rejection.
+    pub fn generate(&mut self, name: &str, key: Fingerprint, force: bool) -> bool {
+        let is_made = force || !self.held.contains_key(name);
+        if is_made {
+            self.held.insert(name.into(), (KeyState::Accepted, key));
+        }
+        is_made
+    }
+
     /// `salt-key -r --include-accepted`.
     pub fn reject(&mut self, name: &str) {
         if let Some((state, _)) = self.held.get_mut(name) {
