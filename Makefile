@@ -13,7 +13,8 @@ UV := .venv/uv
 RIG := .venv/rig
 SAM := .venv/sam
 NGINX := .venv/nginx/nginx
-VENVS := $(RIG)/.installed $(SAM)/.installed .venv/salt-$(SALT)/.installed
+PWSH := .venv/powershell/pwsh
+VENVS := $(RIG)/.installed $(SAM)/.installed .venv/awscli/.installed .venv/salt-$(SALT)/.installed
 BOOTSTRAP := .aws-sam/build/GateFunction/bootstrap
 # The glibc of the provided.al2023 runtime.
 LAMBDA_GLIBC := 2.34
@@ -50,7 +51,7 @@ package: tools $(SAM)/.installed ## Validate the template, and build the functio
 		echo "bootstrap needs glibc $${needed:?readelf named no glibc version}, and Lambda has $(LAMBDA_GLIBC)."; \
 		printf '%s\n' "$$needed" $(LAMBDA_GLIBC) | sort -V -C
 
-test: build $(VENVS) $(NGINX) ## Run the Rust tests, then the scenarios against a real master
+test: $(PWSH) build $(VENVS) $(NGINX) ## Run the Rust tests, then the scenarios against a real master
 	cargo test --locked
 	$(RIG)/bin/pytest
 
@@ -99,6 +100,16 @@ $(NGINX):
 		dpkg -x nginx_*.deb package; rm -r nginx_*.deb lists; program=package/usr/sbin/nginx; }; \
 		"$$program" -v || { echo "This nginx does not run: install your system's nginx package." >&2; exit 1; }; \
 		ln -sf "$$program" nginx
+
+# For the tests of the Windows boot script.
+$(PWSH):
+	@mkdir -p $(@D)
+	@set -e; program=$$(command -v pwsh) || { \
+		$(call need,micromamba,the tests need PowerShell. Install pwsh or let micromamba fetch it); \
+		echo "Installing conda-forge's PowerShell into .venv/pwsh"; \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/pwsh" --override-channels --channel conda-forge powershell; \
+		program="$(CURDIR)/.venv/pwsh/bin/pwsh"; }; \
+		ln -sf "$$program" $@
 
 $(UV)/.installed: requirements/uv.txt
 	@$(call need,$(PYTHON),install Python 3.11 or later)

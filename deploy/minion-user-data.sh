@@ -1,37 +1,133 @@
 #!/bin/sh
 # EC2 user data for a Linux image with salt-minion installed: names the minion after its instance, with a key
-# of its own. Set SALT_MASTER below. It is meant for the first boot only, as it discards the minion's key.
+# of its own. Set SALT_MASTER and ADMISSION below. It is meant for the first boot only, as it discards the
+# minion's key. `tag` and `console` need openssl, and `tag` and `preseed` the AWS CLI.
+# Do not add `set -x`: under `preseed` it would log the private key.
 set -eu
 
 : "${SALT_MASTER:=salt}"
+# The stack's Admission: inventory, tag, console or preseed.
+: "${ADMISSION:=inventory}"
+: "${PRESEED_PATH:=/saltgate/keys}"
+# How often to try AWS, and the seconds between tries. This outlasts a lost event and the sweep that makes up for it.
+: "${TRIES:=180}"
+: "${PAUSE:=5}"
+
 : "${SALT_CONFIG_DIR:=/etc/salt}"
 : "${SALT_PKI_DIR:=$SALT_CONFIG_DIR/pki/minion}"
 : "${METADATA_URL:=http://169.254.169.254}"
+: "${CONSOLE:=/dev/console}"
+: "${AWS_CLI:=aws}"
 : "${SYSTEMCTL:=systemctl}"
 
-metadata() {
+private_key=$SALT_PKI_DIR/minion.pem
+public_key=$SALT_PKI_DIR/minion.pub
+
+fail() {
+    echo "$1" >&2
+    exit 1
+}
+
+need() {
+    command -v "$1" >/dev/null || fail "ADMISSION=$ADMISSION needs $1, which is not installed."
+}
+
+imds() {
     path=$1
     shift
     curl --fail --silent --show-error --noproxy '*' --max-time 5 --retry 5 "$@" "$METADATA_URL/latest/$path"
 }
 
-token=$(metadata api/token --request PUT --header 'X-aws-ec2-metadata-token-ttl-seconds: 60')
-instance_id=$(metadata meta-data/instance-id --header "X-aws-ec2-metadata-token: $token")
-if ! printf '%s\n' "$instance_id" | grep -Eqx 'i-[0-9a-f]+'; then
-    echo "Expected an instance id from $METADATA_URL, but got: $instance_id" >&2
-    exit 1
-fi
+metadata() {
+    imds "meta-data/$1" --header "X-aws-ec2-metadata-token: $token"
+}
+
+# keep_trying STEP WHAT. A new instance, its role's credentials and its parameter all take a while to appear.
+keep_trying() {
+    try=1
+    until "$1"; do
+        [ "$try" -lt "$TRIES" ] || fail "Could not $2 in $TRIES tries. salt-minion was not started."
+        try=$((try + 1))
+        sleep "$PAUSE"
+    done
+}
+
+make_key() {
+    (umask 077 && openssl genrsa -out "$private_key" 2048)
+    openssl rsa -in "$private_key" -pubout -out "$public_key"
+    fingerprint=$(grep -v -- ----- "$public_key" | sha256sum | cut -d ' ' -f 1)
+}
+
+tag_instance() {
+    "$AWS_CLI" ec2 create-tags --region "$region" --resources "$instance_id" \
+        --tags "Key=saltgate:fingerprint,Value=$fingerprint"
+}
+
+fetch_seed() {
+    seed=$("$AWS_CLI" ssm get-parameter --region "$region" --name "$parameter" --with-decryption \
+        --query Parameter.Value --output text) && [ "$seed" != pending ]
+}
+
+# The seed is flat JSON whose only escapes are line breaks, so the image needs no jq. printf is built into the
+# shell, which keeps the key out of every process's arguments.
+seed_field() {
+    printf '%b' "$(printf '%s\n' "$seed" | sed -n "s/.*\"$1\": *\"\([^\"]*\)\".*/\1/p")"
+}
+
+install_seed() {
+    minion_id=$(seed_field id)
+    if [ -z "$minion_id" ] || [ -z "$(seed_field private_key)" ] || [ -z "$(seed_field public_key)" ]; then
+        fail "$parameter does not hold an id and a key pair."
+    fi
+    (umask 077 && seed_field private_key >"$private_key")
+    seed_field public_key >"$public_key"
+}
+
+case $ADMISSION in
+inventory) ;;
+tag) need openssl && need "$AWS_CLI" ;;
+console) need openssl ;;
+preseed) need "$AWS_CLI" ;;
+*) fail "ADMISSION must be inventory, tag, console or preseed, but is: $ADMISSION" ;;
+esac
+
+token=$(imds api/token --request PUT --header 'X-aws-ec2-metadata-token-ttl-seconds: 60')
+instance_id=$(metadata instance-id)
+printf '%s\n' "$instance_id" | grep -Eqx 'i-[0-9a-f]+' ||
+    fail "Expected an instance id from $METADATA_URL, but got: $instance_id"
+region=$(metadata placement/region)
+minion_id=$instance_id
 
 "$SYSTEMCTL" stop salt-minion
 
 # A key or cached id baked into the image would be shared by every instance launched from it.
 # minion_master.pub stays: an image may carry it to pin the master.
-rm -f "$SALT_PKI_DIR/minion.pem" "$SALT_PKI_DIR/minion.pub" "$SALT_CONFIG_DIR/minion_id"
+rm -f "$private_key" "$public_key" "$SALT_CONFIG_DIR/minion_id"
+mkdir -p "$SALT_PKI_DIR" "$SALT_CONFIG_DIR/minion.d"
 
-mkdir -p "$SALT_CONFIG_DIR/minion.d"
+# The proof comes before the minion starts, so that saltgate never sees the key without it.
+case $ADMISSION in
+tag)
+    make_key
+    keep_trying tag_instance "tag $instance_id"
+    ;;
+console)
+    make_key
+    # On a line of its own, whatever the console was in the middle of.
+    printf '\nsaltgate-fingerprint %s %s\n' "$instance_id" "$fingerprint" >>"$CONSOLE"
+    ;;
+preseed)
+    parameter=${PRESEED_PATH%/}/$instance_id
+    keep_trying fetch_seed "fetch a key from $parameter"
+    install_seed
+    ;;
+esac
+# For a minion that does not run as root.
+[ ! -e "$private_key" ] || chown --reference="$SALT_PKI_DIR" "$private_key" "$public_key"
+
 cat >"$SALT_CONFIG_DIR/minion.d/saltgate.conf" <<CONFIG
 master: $SALT_MASTER
-id: $instance_id
+id: $minion_id
 # Without this, a minion that finds its id taken exits for good.
 rejected_retry: True
 # Ask again after 1 s instead of 10, and back off so that a held minion does not load the master.

@@ -11,7 +11,7 @@ from rig.net import LOOPBACK
 
 
 @contextmanager
-def metadata_service(instance_id: str) -> Iterator[str]:
+def metadata_service(instance_id: str, region: str) -> Iterator[str]:
     """Yields the service's URL."""
     token = secrets.token_urlsafe()
 
@@ -27,6 +27,8 @@ def metadata_service(instance_id: str) -> Iterator[str]:
                 self.send_error(HTTPStatus.UNAUTHORIZED)
             elif self.path == "/latest/meta-data/instance-id":
                 self.reply(instance_id)
+            elif self.path == "/latest/meta-data/placement/region":
+                self.reply(region)
             else:
                 self.send_error(HTTPStatus.NOT_FOUND)
 

@@ -1,35 +1,69 @@
-"""A real salt-minion, configured by running deploy/minion-user-data.sh."""
+"""A real salt-minion, configured by running one of the boot scripts in deploy/."""
 
+from pathlib import Path
+
+from rig.aws import REGION, Aws
 from rig.keys import State, fingerprint
 from rig.master import Master
 from rig.metadata import metadata_service
 from rig.net import LOOPBACK
-from rig.paths import DEPLOY, salt_program
+from rig.paths import DEPLOY, aws_cli, powershell, salt_program
 from rig.process import Process
 from rig.salt_config import confined_to, write_config
 from rig.service import Service
 
+# Functions hide commands of the same name, so these stand in for what only Windows has.
+_AS_ON_WINDOWS = """
+function Stop-Service { "Stop-Service $args" }
+function Set-Service { "Set-Service $args" }
+function Start-Service { "Start-Service $args" }
+function icacls { chmod 700 $args[0] }
+$ErrorView = 'NormalView'
+& $env:USER_DATA
+"""
+
 
 class Minion(Service):
-    """Boots as the instance `instance_id`. With `minion_id` it claims that name instead, as any impostor can."""
+    """Boots as the instance `instance_id`. With `minion_id` it claims that name instead, as any impostor can.
 
-    def __init__(self, master: Master, instance_id: str, *, minion_id: str | None = None) -> None:
+    Every `admission` but inventory needs `aws`. With `windows`, the Windows script sets up the same Linux daemon.
+    """
+
+    def __init__(
+        self,
+        master: Master,
+        instance_id: str,
+        *,
+        minion_id: str | None = None,
+        admission: str = "inventory",
+        aws: Aws | None = None,
+        windows: bool = False,
+    ) -> None:
+        if admission != "inventory" and aws is None:
+            raise ValueError(f"A minion needs `aws` to boot under {admission}.")
         super().__init__()
         self.id = minion_id or instance_id
         self.config_dir = self.root / "etc"
         self.pki_dir = self.root / "pki"
         self._master = master
         self._instance_id = instance_id
+        self._admission = admission
+        self._aws = aws
+        self._windows = windows
         self._daemon: Process | None = None
         ports = {"master_port": master.request_port, "publish_port": master.publish_port}
         write_config(self.config_dir / "minion", confined_to(self.root), ports)
         if minion_id:
-            # Salt reads minion.d in order of name, so this overrides what the user data writes.
-            write_config(self.config_dir / "minion.d/zz-claimed-id.conf", {"id": minion_id})
+            # Salt reads minion.d in order of name, so this overrides what the user data writes. An impostor asks
+            # every 10 s, as a stock minion does: at the script's own pace it could stay one step ahead for ever.
+            claim = {"id": minion_id, "acceptance_wait_time": 10, "acceptance_wait_time_max": 10}
+            write_config(self.config_dir / "minion.d/zz-claimed-id.conf", claim)
 
     def start(self) -> None:
         """A first boot. It returns before the key reaches the master: see `wait_for_key`."""
-        self.run_user_data()
+        status, output = self.run_user_data()
+        if status != 0:
+            raise RuntimeError(f"The user data failed: {output}")
         command = [str(salt_program("salt-minion")), "--config-dir", str(self.config_dir), "--disable-keepalive"]
         self._daemon = Process(command, {"HOME": str(self.root)})
 
@@ -37,19 +71,30 @@ class Minion(Service):
         if self._daemon:
             self._daemon.stop()
 
-    def run_user_data(self) -> None:
-        with metadata_service(self._instance_id) as url:
+    def run_user_data(self, **variables: str) -> tuple[int, str]:
+        """The script's exit status, and all that it printed. `variables` override its settings."""
+        console = self.root / "console"
+        console.write_bytes(b"")
+        with metadata_service(self._instance_id, REGION) as url:
             env = {
+                "HOME": str(self.root),
                 "METADATA_URL": url,
+                "CONSOLE": str(console),
+                "ADMISSION": self._admission,
+                "TRIES": "30",
+                "PAUSE": "1",
                 "SALT_MASTER": LOOPBACK,
                 "SALT_CONFIG_DIR": str(self.config_dir),
                 "SALT_PKI_DIR": str(self.pki_dir),
-                # The rig runs the daemon itself, and must not touch this machine's services.
-                "SYSTEMCTL": "true",
+                # Without the rig's endpoint, the script gets no AWS client at all.
+                **({**self._aws.env, "AWS_CLI": str(aws_cli())} if self._aws else {"AWS_CLI": "false"}),
+                **variables,
             }
-            script = Process([DEPLOY / "minion-user-data.sh"], env)
-            if script.wait(timeout=60) != 0:
-                raise RuntimeError(f"The user data failed: {script.stderr}")
+            script = _windows_script(env) if self._windows else _linux_script(env)
+            status = script.wait(timeout=180)
+        if self._aws and (printed := console.read_bytes()):
+            self._aws.print_console(self._instance_id, printed.decode())
+        return status, script.stdout + script.stderr
 
     @property
     def public_key(self) -> str:
@@ -71,3 +116,23 @@ class Minion(Service):
         if self._daemon is None:
             raise RuntimeError(f"The minion {self.id} has not been started.")
         return self._daemon
+
+
+def _linux_script(env: dict[str, str]) -> Process:
+    # The rig runs the daemon itself, and must not touch this machine's services.
+    return Process([DEPLOY / "minion-user-data.sh"], {**env, "SYSTEMCTL": "echo"})
+
+
+def _windows_script(env: dict[str, str]) -> Process:
+    # conda-forge's pwsh is a script that finds the program from its own path, so a link to it will not do.
+    program = powershell().resolve()
+    command: list[str | Path] = [program, "-NoProfile", "-NonInteractive", "-Command", _AS_ON_WINDOWS]
+    settings = {
+        "USER_DATA": str(DEPLOY / "minion-user-data.ps1"),
+        "SALT_PYTHON": str(salt_program("python")),
+        "POWERSHELL_TELEMETRY_OPTOUT": "1",
+        "POWERSHELL_UPDATECHECK": "Off",
+        # Spares the need for ICU.
+        "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
+    }
+    return Process(command, {**env, **settings})

@@ -33,6 +33,18 @@ def nginx_program() -> Path:
     return _made_by("make test", ROOT / ".venv/nginx/nginx")
 
 
+def aws_cli() -> Path:
+    return _made_by("make venvs", ROOT / ".venv/awscli/bin/aws")
+
+
+def powershell() -> Path:
+    return _made_by("make test", ROOT / ".venv/powershell/pwsh")
+
+
+def cfn_lint() -> Path:
+    return _made_by("make venvs", ROOT / ".venv/sam/bin/cfn-lint")
+
+
 def lambda_emulator() -> Path:
     """AWS's runtime interface emulator, which ships inside the SAM CLI."""
     if platform.system() != "Linux":

@@ -1,0 +1,177 @@
+# EC2 user data for a Windows image with salt-minion installed: names the minion after its instance, with a key
+# of its own. Set SALT_MASTER and ADMISSION below, and wrap the script in EC2's powershell tags. It is meant for the
+# first boot only, as it discards the minion's key. `tag` and `preseed` need the AWS CLI.
+$ErrorActionPreference = 'Stop'
+Set-StrictMode -Version 3
+
+function Get-Setting($Name, $Default) {
+    $value = [Environment]::GetEnvironmentVariable($Name)
+    if ($value) { $value } else { $Default }
+}
+
+$SaltMaster = Get-Setting SALT_MASTER 'salt'
+# The stack's Admission: inventory, tag, console or preseed.
+$Admission = Get-Setting ADMISSION 'inventory'
+$PreseedPath = Get-Setting PRESEED_PATH '/saltgate/keys'
+# How often to try AWS, and the seconds between tries. This outlasts a lost event and the sweep that makes up for it.
+$Tries = [int](Get-Setting TRIES 180)
+$Pause = [int](Get-Setting PAUSE 5)
+
+$ConfigDir = Get-Setting SALT_CONFIG_DIR "$env:ProgramData\Salt Project\Salt\conf"
+$PkiDir = Get-Setting SALT_PKI_DIR "$ConfigDir\pki\minion"
+$SaltPython = Get-Setting SALT_PYTHON "$env:ProgramFiles\Salt Project\Salt\Scripts\python.exe"
+$MetadataUrl = Get-Setting METADATA_URL 'http://169.254.169.254'
+$Console = Get-Setting CONSOLE 'COM1'
+$AwsCli = Get-Setting AWS_CLI 'aws'
+
+$PrivateKey = Join-Path $PkiDir minion.pem
+$PublicKey = Join-Path $PkiDir minion.pub
+
+function Assert-Installed($Program) {
+    if (-not (Get-Command $Program -ErrorAction SilentlyContinue)) {
+        throw "ADMISSION=$Admission needs $Program, which is not installed."
+    }
+}
+
+function Invoke-Metadata($Method, $Path, $Headers) {
+    foreach ($retriesLeft in 5..0) {
+        try {
+            $request = [Net.WebRequest]::Create("$MetadataUrl/latest/$Path")
+            $request.Method = $Method
+            $request.Proxy = $null
+            $request.Timeout = 5000
+            if ($Method -eq 'PUT') { $request.ContentLength = 0 }
+            foreach ($name in $Headers.Keys) { $request.Headers.Add($name, $Headers[$name]) }
+            $response = $request.GetResponse()
+            try { return [IO.StreamReader]::new($response.GetResponseStream()).ReadToEnd() } finally { $response.Close() }
+        } catch {
+            if ($retriesLeft -eq 0) { throw }
+            Start-Sleep -Seconds 1
+        }
+    }
+}
+
+# The first true result of a step. A new instance, its role's credentials and its parameter all take a while to appear.
+function Wait-Step($What, [scriptblock]$Step) {
+    foreach ($try in 1..$Tries) {
+        $result = & $Step
+        if ($result) { return $result }
+        if ($try -lt $Tries) { Start-Sleep -Seconds $Pause }
+    }
+    throw "Could not $What in $Tries tries. salt-minion was not started."
+}
+
+# Returns the fingerprint. Windows PowerShell cannot write PEM, but the Python inside Salt can.
+function New-Key {
+    & $SaltPython -c @'
+import pathlib, sys
+from cryptography.hazmat.primitives import serialization as s
+from cryptography.hazmat.primitives.asymmetric import rsa
+key = rsa.generate_private_key(65537, 2048)
+private = key.private_bytes(s.Encoding.PEM, s.PrivateFormat.TraditionalOpenSSL, s.NoEncryption())
+public = key.public_key().public_bytes(s.Encoding.PEM, s.PublicFormat.SubjectPublicKeyInfo)
+pathlib.Path(sys.argv[1]).write_bytes(private)
+pathlib.Path(sys.argv[2]).write_bytes(public)
+'@ $PrivateKey $PublicKey
+    if ($LASTEXITCODE -ne 0) { throw "$SaltPython could not make a key." }
+    # Salt hashes the lines between the markers, each ending in LF, never CRLF.
+    $body = ([IO.File]::ReadAllLines($PublicKey) -notmatch '-----' -join "`n") + "`n"
+    $hash = [Security.Cryptography.SHA256]::Create().ComputeHash([Text.Encoding]::ASCII.GetBytes($body))
+    [BitConverter]::ToString($hash).Replace('-', '').ToLowerInvariant()
+}
+
+function Write-Console($Line) {
+    # On a line of its own, whatever the console was in the middle of.
+    $text = "`r`n$Line`r`n"
+    if ($Console -notmatch '^COM\d+$') {
+        [IO.File]::AppendAllText($Console, $text)
+        return
+    }
+    # Only one program can have the port open, and EC2's launch agent writes there too.
+    $null = Wait-Step "write to $Console" {
+        $port = [IO.Ports.SerialPort]::new($Console, 115200)
+        try {
+            $port.Open()
+            $port.Write($text)
+            $port.BaseStream.Flush()
+            $true
+        } catch {
+            Write-Warning $_
+        } finally {
+            $port.Dispose()
+        }
+    }
+}
+
+# Returns the minion id. The seed is given to no cmdlet, not even ConvertFrom-Json: module logging records their input.
+function Install-Seed($Parameter) {
+    $seed = Wait-Step "fetch a key from $Parameter" {
+        $value = & $AwsCli ssm get-parameter --region $Region --name $Parameter --with-decryption `
+            --query Parameter.Value --output text
+        if ($LASTEXITCODE -eq 0 -and "$value" -ne 'pending') { "$value" }
+    }
+    $fields = @{}
+    foreach ($name in 'id', 'private_key', 'public_key') {
+        if ($seed -notmatch ('"{0}": *"([^"]+)"' -f $name)) { throw "$Parameter does not hold an id and a key pair." }
+        $fields[$name] = [regex]::Unescape($Matches[1])
+    }
+    [IO.File]::WriteAllText($PrivateKey, $fields.private_key)
+    [IO.File]::WriteAllText($PublicKey, $fields.public_key)
+    $fields.id
+}
+
+switch ($Admission) {
+    inventory { }
+    tag { Assert-Installed $SaltPython; Assert-Installed $AwsCli }
+    console { Assert-Installed $SaltPython }
+    preseed { Assert-Installed $AwsCli }
+    default { throw "ADMISSION must be inventory, tag, console or preseed, but is: $Admission" }
+}
+
+$token = Invoke-Metadata PUT api/token @{ 'X-aws-ec2-metadata-token-ttl-seconds' = '60' }
+$session = @{ 'X-aws-ec2-metadata-token' = $token }
+$InstanceId = Invoke-Metadata GET meta-data/instance-id $session
+if ($InstanceId -cnotmatch '^i-[0-9a-f]+$') { throw "Expected an instance id from $MetadataUrl, but got: $InstanceId" }
+$Region = Invoke-Metadata GET meta-data/placement/region $session
+$MinionId = $InstanceId
+
+Stop-Service salt-minion
+
+# A key or cached id baked into the image would be shared by every instance launched from it.
+# minion_master.pub stays: an image may carry it to pin the master.
+foreach ($baked in $PrivateKey, $PublicKey, (Join-Path $ConfigDir minion_id)) {
+    if (Test-Path -LiteralPath $baked) { Remove-Item -LiteralPath $baked -Force }
+}
+$DropIns = Join-Path $ConfigDir minion.d
+$null = New-Item -ItemType Directory -Force -Path $PkiDir, $DropIns
+# Every user can read ProgramData. This leaves SYSTEM and Administrators, before there is a key to read.
+$null = icacls $PkiDir /inheritance:r /grant:r '*S-1-5-18:(OI)(CI)F' '*S-1-5-32-544:(OI)(CI)F'
+if ($LASTEXITCODE -ne 0) { throw "Could not restrict access to $PkiDir." }
+
+# The proof comes before the minion starts, so that saltgate never sees the key without it.
+switch ($Admission) {
+    tag {
+        $fingerprint = New-Key
+        $null = Wait-Step "tag $InstanceId" {
+            $null = & $AwsCli ec2 create-tags --region $Region --resources $InstanceId `
+                --tags "Key=saltgate:fingerprint,Value=$fingerprint"
+            $LASTEXITCODE -eq 0
+        }
+    }
+    console { Write-Console "saltgate-fingerprint $InstanceId $(New-Key)" }
+    preseed { $MinionId = Install-Seed "$($PreseedPath.TrimEnd('/'))/$InstanceId" }
+}
+
+[IO.File]::WriteAllText((Join-Path $DropIns saltgate.conf), @"
+master: $SaltMaster
+id: $MinionId
+# Without this, a minion that finds its id taken exits for good.
+rejected_retry: True
+# Ask again after 1 s instead of 10, and back off so that a held minion does not load the master.
+acceptance_wait_time: 1
+acceptance_wait_time_max: 8
+
+"@)
+
+Set-Service salt-minion -StartupType Automatic
+Start-Service salt-minion

@@ -1,0 +1,96 @@
+"""What the Linux and Windows boot scripts leave behind, and how they fail. No minion is started."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+import yaml
+
+from rig.minion import Minion
+from tests.support import NOBODY
+
+SEED = {"id": "web-1", "private_key": "-----BEGIN-----\nsecret/+=\n-----END-----\n", "public_key": "public\nkey\n"}
+BAKED = {"pki/minion.pem", "pki/minion.pub", "pki/minion_master.pub", "etc/minion_id"}
+PARAMETER = f"/saltgate/keys/{NOBODY}"
+
+
+@pytest.fixture(params=["linux", "windows"])
+def image(request, aws, master):
+    """A machine whose image has a key, an id and the master's key baked in."""
+    aws.launch(instance_id=NOBODY)
+    minion = Minion(master, NOBODY, aws=aws, windows=request.param == "windows")
+    minion.pki_dir.mkdir()
+    for name in BAKED:
+        (minion.root / name).write_text("baked")
+    with ExitStack() as cleanup:
+        cleanup.push(minion)
+        yield minion
+
+
+def baked(image):
+    return {name for name in BAKED if (image.root / name).exists()}
+
+
+def config(image):
+    return yaml.safe_load((image.config_dir / "minion.d/saltgate.conf").read_text())
+
+
+def started(output):
+    return "enable --now salt-minion" in output or "Start-Service salt-minion" in output
+
+
+def others_can_read(path):
+    return bool(path.stat().st_mode & 0o044 and path.parent.stat().st_mode & 0o011)
+
+
+def test_a_baked_key_and_id_are_dropped_and_the_masters_key_stays(aws, image):
+    status, output = image.run_user_data()
+    assert (status, started(output), baked(image)) == (0, True, {"pki/minion_master.pub"}), output
+    assert (config(image)["id"], config(image)["rejected_retry"]) == (NOBODY, True)
+    assert aws.calls == []
+
+
+def test_the_tag_is_tried_again_and_holds_the_fingerprint_of_a_private_key(aws, image):
+    aws.refuse("ec2:CreateTags", "UnauthorizedOperation")
+    status, output = image.run_user_data(ADMISSION="tag", TRIES="2", PAUSE="0")
+    assert (status, started(output), len(aws.writes)) == (1, False, 2), output
+    aws.relent()
+    status, output = image.run_user_data(ADMISSION="tag")
+    assert (status, aws.tags(NOBODY)) == (0, {"saltgate:fingerprint": image.fingerprint.replace(":", "")}), output
+    assert not others_can_read(image.pki_dir / "minion.pem")
+    assert "PRIVATE KEY" not in output
+
+
+def test_a_seed_that_is_missing_and_then_pending_is_waited_for_and_kept_private(aws, image):
+    aws.before("ssm:GetParameter", lambda: aws.put_parameter(PARAMETER, "pending"), skip=1)
+    aws.before("ssm:GetParameter", lambda: aws.put_parameter(PARAMETER, json.dumps(SEED)), skip=2)
+    status, output = image.run_user_data(ADMISSION="preseed", PAUSE="0")
+    assert (status, len(aws.calls), config(image)["id"]) == (0, 3, SEED["id"]), output
+    assert (image.pki_dir / "minion.pem").read_bytes() == SEED["private_key"].encode()
+    assert image.public_key == SEED["public_key"]
+    assert not others_can_read(image.pki_dir / "minion.pem")
+    assert "secret" not in output
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"),
+    [("pending", "in 2 tries"), (json.dumps({"private_key": "secret"}), "does not hold an id and a key pair")],
+    ids=["never-filled", "malformed"],
+)
+def test_without_a_usable_seed_the_minion_is_not_started(aws, image, value, complaint):
+    aws.put_parameter(PARAMETER, value)
+    status, output = image.run_user_data(ADMISSION="preseed", TRIES="2", PAUSE="0")
+    assert (status, started(output), (image.pki_dir / "minion.pem").exists()) == (1, False, False)
+    assert complaint in output
+    assert "secret" not in output
+
+
+@pytest.mark.parametrize(
+    ("variables", "complaint"),
+    [({"ADMISSION": "tags"}, "but is: tags"), ({"ADMISSION": "tag", "AWS_CLI": "no-such-cli"}, "needs no-such-cli")],
+    ids=["unknown-mode", "missing-cli"],
+)
+def test_a_script_that_cannot_work_says_why_and_changes_nothing(image, variables, complaint):
+    status, output = image.run_user_data(**variables)
+    assert (status, baked(image)) == (1, BAKED)
+    assert complaint in output
