@@ -8,7 +8,7 @@ Metadata:
       - Label: {default: Salt master}
         Parameters: [SaltApiUrls, AllowPlainHttp, CredentialsParameter, KmsKeyArn, CaParameter]
       - Label: {default: Keys}
-        Parameters: [MinionIdTemplates, Receipts, Admission, AdmissionWindow, KeyWait, ProtectedMinions, DryRun]
+        Parameters: [MinionIdTemplates, Receipts, Admission, AdmissionWindow, KeyWait, PreseedPath, ProtectedMinions, DryRun]
       - Label: {default: Revocation}
         Parameters: [RevokeOn, PruneOrphans, MaxPrune]
       - Label: {default: Which instances may join}
@@ -55,8 +55,8 @@ Parameters:
   Admission:
     Type: String
     Default: inventory
-    AllowedValues: [inventory]
-    Description: The evidence that admits a key. With inventory, its instance is running and younger than AdmissionWindow.
+    AllowedValues: [inventory, tag, console, preseed]
+    Description: The evidence that admits a key. inventory takes a young instance's key on trust; the others need a boot script.
   AdmissionWindow:
     Type: String
     Default: 30m
@@ -69,6 +69,12 @@ Parameters:
     AllowedPattern: '(?i)( *[0-9.]+ *[hms][a-z]*)* *|PT[0-9.HMS]+'
     ConstraintDescription: must be a duration such as 90s, 5m or 2h
     Description: How long after an instance's start to wait for its minion's key. 0s looks once.
+  PreseedPath:
+    Type: String
+    Default: /saltgate/keys
+    AllowedPattern: '(/[\w.-]+)+'
+    ConstraintDescription: must be an SSM path without a slash at the end, such as /saltgate/keys
+    Description: With preseed, the SSM path under which each key waits for its instance. Keep nothing else there.
   RequiredTags:
     Type: String
     Default: ""
@@ -119,7 +125,7 @@ Parameters:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
-    Description: Decide and report, but change no key and no tag.
+    Description: Decide and report, but change no key, tag or parameter.
 
   # The rest shape the stack. The binary does not read them.
   KmsKeyArn:
@@ -182,6 +188,8 @@ Conditions:
   HasVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   WritesReceipts: !Equals [!Ref Receipts, "true"]
+  ReadsConsoles: !Equals [!Ref Admission, console]
+  Preseeds: !Equals [!Ref Admission, preseed]
   ReservesConcurrency: !Not [!Equals [!Ref MaxConcurrency, "0"]]
 
 Globals:
@@ -220,6 +228,7 @@ Globals:
         SALTGATE_REVOKE_ON: !Ref RevokeOn
         SALTGATE_PRUNE_ORPHANS: !Ref PruneOrphans
         SALTGATE_MAX_PRUNE: !Ref MaxPrune
+        SALTGATE_PRESEED_PATH: !Ref PreseedPath
         SALTGATE_DRY_RUN: !Ref DryRun
 
 Resources:
@@ -248,7 +257,11 @@ Resources:
               source: [aws.ec2]
               detail-type: [EC2 Instance State-change Notification]
               detail:
-                state: [running, shutting-down, terminated]
+                # Only preseed has work to do before the instance boots.
+                state: !If
+                  - Preseeds
+                  - [pending, running, shutting-down, terminated]
+                  - [running, shutting-down, terminated]
             RetryPolicy:
               MaximumEventAgeInSeconds: 900
             DeadLetterConfig:
@@ -307,6 +320,35 @@ Resources:
                       aws:TagKeys: ["saltgate:receipt"]
                     "Null":
                       aws:TagKeys: "false"
+                - !Ref AWS::NoValue
+              - !If
+                - ReadsConsoles
+                - Effect: Allow
+                  Action: [ec2:GetConsoleOutput]
+                  Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                - !Ref AWS::NoValue
+              - !If
+                - Preseeds
+                - Effect: Allow
+                  Action: [ssm:GetParametersByPath]
+                  Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${PreseedPath}
+                - !Ref AWS::NoValue
+              - !If
+                - Preseeds
+                - Effect: Allow
+                  Action: [ssm:PutParameter, ssm:GetParameter, ssm:DeleteParameter]
+                  # Only names like an instance's, in case the credentials lie under the same path.
+                  Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${PreseedPath}/i-*
+                - !Ref AWS::NoValue
+              # SSM asks for this when PutParameter carries a tag.
+              - !If
+                - Preseeds
+                - Effect: Allow
+                  Action: [ssm:AddTagsToResource]
+                  Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${PreseedPath}/i-*
+                  Condition:
+                    ForAllValues:StringEquals:
+                      aws:TagKeys: ["saltgate:instance"]
                 - !Ref AWS::NoValue
               # For doctor, to see which KMS key a parameter is stored under. It gives no values.
               - Effect: Allow

@@ -5,7 +5,8 @@ Actions and resources are compared. Of a statement's IAM `Condition`, only a lim
 
 import re
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,22 @@ from rig.template import PARAMETERS, TEMPLATE, resolve
 
 NEEDS_NO_GRANT = {"sts:GetCallerIdentity"}
 
+_INSTANCE = f"arn:aws:ec2:{REGION}:{ACCOUNT}:instance/"
+
+
+def _parameter(name: str) -> str:
+    return f"arn:aws:ssm:{REGION}:{ACCOUNT}:parameter/{name.removeprefix('/')}"
+
+
 # What each call touches. A call that is not listed must be granted on "*".
 RESOURCES: dict[str, Callable[[dict[str, Any]], str]] = {
-    "ec2:CreateTags": lambda params: f"arn:aws:ec2:{REGION}:{ACCOUNT}:instance/{params['ResourceId.1']}",
-    "ssm:GetParameter": lambda params: f"arn:aws:ssm:{REGION}:{ACCOUNT}:parameter/{params['Name'].removeprefix('/')}",
+    "ec2:CreateTags": lambda params: _INSTANCE + params["ResourceId.1"],
+    "ec2:GetConsoleOutput": lambda params: _INSTANCE + params["InstanceId"],
+    "ssm:AddTagsToResource": lambda params: _parameter(params["Name"]),
+    "ssm:DeleteParameter": lambda params: _parameter(params["Name"]),
+    "ssm:GetParameter": lambda params: _parameter(params["Name"]),
+    "ssm:GetParametersByPath": lambda params: _parameter(params["Path"]),
+    "ssm:PutParameter": lambda params: _parameter(params["Name"]),
 }
 
 _POLICIES = {
@@ -59,10 +72,18 @@ def possible_actions(policy: str) -> set[str]:
     return _actions_in(_POLICIES[policy])
 
 
+def as_authorized(calls: Iterable[AwsCall]) -> Iterator[AwsCall]:
+    """The calls as IAM sees them: a parameter that is made with tags takes a second right."""
+    for call in calls:
+        yield call
+        if call.name == "ssm:PutParameter" and call.params.get("Tags"):
+            yield replace(call, action="AddTagsToResource")
+
+
 def ungranted(calls: Iterable[AwsCall]) -> set[str]:
     """The calls that a stack with their settings would have been refused."""
     refused = set()
-    for call in calls:
+    for call in as_authorized(calls):
         resource = RESOURCES[call.name](call.params) if call.name in RESOURCES else "*"
         effects = {
             statement["Effect"]
@@ -79,6 +100,7 @@ def ungranted(calls: Iterable[AwsCall]) -> set[str]:
 def _allows_tags(statement: dict[str, Any], call: AwsCall) -> bool:
     allowed = statement.get("Condition", {}).get("ForAllValues:StringEquals", {}).get("aws:TagKeys")
     keys = {value for name, value in call.params.items() if re.fullmatch(r"Tag\.\d+\.Key", name)}
+    keys |= {tag["Key"] for tag in call.params.get("Tags", [])}
     return allowed is None or keys <= set(allowed)
 
 

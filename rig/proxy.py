@@ -5,6 +5,7 @@ A call is named `login` or `events`, or by its function, such as `key.accept`.
 
 import http.client
 import json
+import re
 import ssl
 import threading
 from collections.abc import Callable
@@ -27,6 +28,7 @@ Hook = Callable[[Forward], Reply | None]
 class SaltCall:
     name: str
     match: Any = None
+    force: bool = False
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Proxy:
         """`ca` vouches for `upstream`. The proxy itself speaks plain HTTP unless it is given `tls`."""
         self.calls: list[SaltCall] = []
         self.tokens: set[str] = set()
+        self.private_keys: list[str] = []
+        """Each one that the master made, whether or not saltgate got it."""
         self._upstream = urlsplit(upstream).netloc
         self._trust = ssl.create_default_context(cafile=ca)
         self._prefix = prefix
@@ -124,7 +128,7 @@ class Proxy:
             call = SaltCall("events")
         elif request.path == f"{self._prefix}/":
             [low] = json.loads(request.body)
-            call = SaltCall(low["fun"], low.get("match"))
+            call = SaltCall(low["fun"], low.get("match", low.get("id_")), low.get("force", False))
         else:
             raise ValueError(f"saltgate asked for the unexpected path {request.path}")
         with self._lock:
@@ -149,7 +153,9 @@ class Proxy:
                 return Reply(connection.getresponse().status)
             connection.request("POST", path, request.body, headers)
             reply = connection.getresponse()
-            return Reply(reply.status, reply.read(), {"Content-Type": reply.getheader("Content-Type", "")})
+            body = reply.read()
+            self.private_keys += map(json.loads, re.findall(rb'"priv": *("[^"]+")', body))
+            return Reply(reply.status, body, {"Content-Type": reply.getheader("Content-Type", "")})
         finally:
             connection.close()
 

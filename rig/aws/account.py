@@ -40,6 +40,16 @@ class Instance:
     zone: str
 
 
+def _once(name: str, action: Callable[[], object], skip: int) -> Callable[[AwsCall], None]:
+    seen = itertools.count()
+
+    def hook(call: AwsCall) -> None:
+        if call.name == name and next(seen) == skip:
+            action()
+
+    return hook
+
+
 class Aws:
     def __enter__(self) -> Self:
         self.page_size = MAX_PAGE
@@ -64,7 +74,7 @@ class Aws:
             self._consoles.clear()
             self._ssm.reset()
             self._endpoint.calls.clear()
-            self._endpoint.hooks.clear()
+            self.relent()
             self.page_size = MAX_PAGE
 
     @property
@@ -213,17 +223,16 @@ class Aws:
 
     def before(self, name: str, action: Callable[[], object], *, skip: int = 0) -> None:
         """Lets `skip` calls of that name by, and runs `action` before the next one is answered."""
-        seen = itertools.count()
+        self._endpoint.hooks.append(_once(name, action, skip))
 
-        def hook(call: AwsCall) -> None:
-            if call.name == name and next(seen) == skip:
-                action()
-
-        self._endpoint.hooks.append(hook)
+    def after(self, name: str, action: Callable[[], object], *, skip: int = 0) -> None:
+        """As `before`, but the call has taken effect, and saltgate has not heard of it."""
+        self._endpoint.sequels.append(_once(name, action, skip))
 
     def relent(self) -> None:
         """Ends every refusal and other hook."""
         self._endpoint.hooks.clear()
+        self._endpoint.sequels.clear()
 
     def empty_first_page(self) -> None:
         """Makes each listing start with a page that has a token and no instances."""

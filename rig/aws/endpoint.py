@@ -58,6 +58,8 @@ class Endpoint(Server):
     def __init__(self) -> None:
         self.calls: list[AwsCall] = []
         self.hooks: list[Hook] = []
+        self.sequels: list[Callable[[AwsCall], None]] = []
+        """Run once moto has answered, and before the caller hears of it."""
         self.lock = threading.RLock()
         """moto is not thread-safe, and tests change the account while saltgate reads it."""
         self._moto = DomainDispatcherApplication(create_backend_app)
@@ -74,4 +76,6 @@ class Endpoint(Server):
                 return reply
         with self.lock:
             answer = Client(self._moto).post(request.path, headers=dict(request.headers), data=request.body)
-            return Reply(answer.status_code, answer.get_data(), {"Content-Type": answer.content_type})
+        for sequel in self.sequels:
+            sequel(call)
+        return Reply(answer.status_code, answer.get_data(), {"Content-Type": answer.content_type})
