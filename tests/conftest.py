@@ -1,17 +1,21 @@
 """One master and one AWS account serve every scenario, and are wiped before each."""
 
+import json
+
 import pytest
 
 from rig.aws import Aws
 from rig.grants import Audited, ungranted
 from rig.master import Master
 from rig.proxy import Proxy
+from rig.saltgate import CREDENTIALS_PARAMETER
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import Gate  # noqa: E402 (the rewrite must come first)
 
-OTHER_USERS = {"no-acl": [], "reader": ["key.list_all$", "key.print$"]}
+READS = ["key.list_all$", "key.print$"]
+OTHER_USERS = {"no-acl": [], "reader": READS, "seeder": [*READS, "key.accept$", "key.delete_dict$", "key.gen_accept$"]}
 
 
 @pytest.fixture(scope="session")
@@ -60,9 +64,19 @@ def gate(aws, master, salt):
     """
     gate = Gate(aws, Audited.installed(aws, master, SaltApiUrls=salt.url, KeyWait="0s"))
     yield gate
-    for secret in [master.credentials()["password"], "PRIVATE KEY-----", *salt.tokens]:
+    # A key's last line can be short enough to turn up by chance.
+    key_lines = [line for key in salt.private_keys for line in key.splitlines() if len(line) > 20]
+    for secret in [master.credentials()["password"], "PRIVATE KEY-----", *salt.tokens, *key_lines]:
         assert secret not in gate.output
     assert ungranted(aws.calls) == set()
+
+
+@pytest.fixture
+def seeder(aws, master, gate):
+    """`gate` in preseed mode, with a login that may have keys made."""
+    aws.put_parameter(CREDENTIALS_PARAMETER, json.dumps(master.credentials("seeder")))
+    gate.configure(Admission="preseed")
+    return gate
 
 
 @pytest.fixture

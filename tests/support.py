@@ -1,9 +1,14 @@
 """The words that the scenarios are written in."""
 
+import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+
+from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
 
 from rig.aws import Aws, Instance
 from rig.emulator import Lambda
@@ -16,6 +21,9 @@ NOBODY = "i-0123456789abcdef0"
 OLD = timedelta(days=3)
 """An age far beyond AdmissionWindow."""
 RECEIPT = "saltgate:receipt"
+STALE = timedelta(minutes=3)
+"""The age of a preseed claim that a sweep takes for abandoned."""
+SWEEP = {"action": "sweep"}
 BY_NAME = {"MinionIdTemplates": "{tag:Name}"}
 
 
@@ -29,6 +37,36 @@ def member(aws: Aws, keys: KeyStore, name: str) -> Instance:
     instance = aws.launch({"Name": name}, age=OLD)
     aws.tag(instance.id, receipt(instance.id, keys.plant(name, "accepted"), name))
     return instance
+
+
+def publish(aws: Aws, mode: str, instance_id: str, key: str) -> None:
+    """Gives the proof that the boot script would."""
+    if mode == "tag":
+        aws.tag(instance_id, {"saltgate:fingerprint": fingerprint(key)})
+    else:
+        aws.print_console(instance_id, f"saltgate-fingerprint {instance_id} {fingerprint(key)}\n")
+
+
+def seed(instance_id: str) -> str:
+    """The name of an instance's preseed parameter."""
+    return f"/saltgate/keys/{instance_id}"
+
+
+def abandon_claim(aws: Aws, instance_id: str, age: timedelta = STALE) -> None:
+    aws.put_parameter(seed(instance_id), "pending")
+    aws.set_parameter_age(seed(instance_id), age)
+
+
+def assert_seeded(aws: Aws, keys: KeyStore, instance_id: str) -> None:
+    """The parameter holds the private half of the key that the master accepted, and the receipt names that key."""
+    assert aws.parameter(seed(instance_id)) not in (None, "pending")
+    stored, accepted = json.loads(aws.parameter(seed(instance_id))), keys.pem(instance_id, "accepted")
+    assert load_pem_private_key(stored["private_key"].encode(), None).public_key() == load_pem_public_key(
+        accepted.encode()
+    )
+    assert (stored["id"], fingerprint(stored["public_key"])) == (instance_id, fingerprint(accepted))
+    assert keys.states(instance_id) == {"accepted"}
+    assert receipt(instance_id, accepted).items() <= aws.tags(instance_id).items()
 
 
 def states(keys: KeyStore) -> dict[str, str]:
@@ -72,6 +110,10 @@ class Gate:
         self._aws = aws
         self._saltgate = saltgate
 
+    def configure(self, **settings: str) -> None:
+        """For every run from now on."""
+        self._saltgate = self._saltgate.with_settings(**settings)
+
     def send(self, instance_id: str, state: str, **settings: str) -> Run:
         """An event that must succeed."""
         run = self.invoke(self._aws.event(instance_id, state), **settings)
@@ -98,6 +140,19 @@ class Gate:
 
     def invoke(self, payload: Payload, **settings: str) -> Run:
         return self._kept(self._saltgate.invoke(payload, **settings))
+
+    def at_once(self, payloads: list[Payload]) -> list[Run]:
+        with ExitStack() as stack:
+            started = [stack.enter_context(self._saltgate.start(payload)) for payload in payloads]
+            return [self._kept(run.result()) for run in started]
+
+    def killed(self, payload: Payload, when: Callable[[Callable[[], None]], None]) -> None:
+        """An invocation that dies. `when` is handed the kill, to hook it to some call."""
+        victim = Future()
+        when(lambda: victim.result(timeout=30).signal_group(signal.SIGKILL))
+        with self._saltgate.start(payload) as run:
+            victim.set_result(run)
+            assert self._kept(run.result()).exit_code == -signal.SIGKILL
 
     def run(self, *arguments, stdin: bytes = b"", **settings: str) -> Run:
         return self._kept(self._saltgate.with_settings(**settings).run(*arguments, stdin=stdin))

@@ -19,6 +19,8 @@ CHOSEN = REQUIRED | {
     "CredentialsParameter": "salt-login",
     "CaParameter": "/salt/ca",
     "MinionIdTemplates": "{tag:Name}-{instance_id}",
+    "Admission": "preseed",
+    "PreseedPath": "/salt/seeds",
     "AdmissionWindow": "10m",
     "KeyWait": "2m",
     "RequiredTags": "Team=web, salt",
@@ -62,8 +64,12 @@ def full(cloud):
 
 @pytest.fixture(scope="module")
 def rule(cloud, plain):
+    return rule_of(cloud, plain)
+
+
+def rule_of(cloud, outputs):
     events = cloud.client("events")
-    function = cloud.client("lambda").get_function(FunctionName=plain["GateFunction"])["Configuration"]
+    function = cloud.client("lambda").get_function(FunctionName=outputs["GateFunction"])["Configuration"]
     [name] = events.list_rule_names_by_target(TargetArn=function["FunctionArn"])["RuleNames"]
     return EventPattern.load(events.describe_rule(Name=name)["EventPattern"])
 
@@ -117,6 +123,12 @@ def test_the_dashboard_is_json_that_names_the_function_and_its_log(cloud, plain)
 def test_the_rule_takes_the_samples_of_a_start_and_an_end_and_no_others(rule):
     taken = {name for name, event in SAMPLES.items() if rule.matches_event(event)}
     assert taken == {"running", "shutting-down", "terminated"}
+
+
+def test_with_preseed_the_rule_takes_a_pending_instance_too(cloud, full):
+    rule = rule_of(cloud, full)
+    taken = {name for name, event in SAMPLES.items() if rule.matches_event(event)}
+    assert taken == {"pending", "running", "shutting-down", "terminated"}
 
 
 @pytest.mark.parametrize(

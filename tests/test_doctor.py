@@ -153,6 +153,18 @@ def test_a_narrow_acl_is_found_without_trying_a_write(aws, doctor, master, web, 
     assert missing in found.said("acl", "fail")
 
 
+def test_preseed_needs_a_function_that_the_shipped_acl_leaves_out(doctor, web):
+    found = doctor(Admission="preseed")
+    assert found.names("fail") == ["acl"]
+    assert "add key.gen_accept$" in found.said("acl", "fail")
+
+
+def test_the_making_of_keys_is_right_for_preseed_and_too_much_for_any_other_mode(aws, doctor, master, web):
+    log_in_with(aws, master.credentials("seeder"))
+    assert "acl" in doctor(Admission="preseed").names("pass")
+    assert "key.gen_accept" in doctor(Admission="tag").said("acl", "warn")
+
+
 def test_keys_are_counted_and_the_missing_template_is_suggested(aws, doctor, keys, web):
     for name in [aws.launch().private_dns, aws.launch().private_dns, NOBODY, "packer-1", "bastion"]:
         keys.plant(name, "accepted")

@@ -4,12 +4,16 @@ import json
 
 import pytest
 
-from rig.grants import NEEDS_NO_GRANT, actions, possible_actions, statements
+from rig.grants import NEEDS_NO_GRANT, actions, as_authorized, possible_actions, statements
+from tests.support import publish
 
 # Between them, these must switch on every grant. A setting that brings a new call adds a line.
 SETTINGS = {
     "defaults": {},
     "no receipts": {"Receipts": "false"},
+    "tag": {"Admission": "tag"},
+    "console": {"Admission": "console"},
+    "preseed": {"Admission": "preseed"},
 }
 
 ALWAYS = {"logs:CreateLogStream", "logs:PutLogEvents", "sqs:SendMessage"}
@@ -18,12 +22,16 @@ PARAMETER = "arn:aws:ssm:us-east-1:123456789012:parameter"
 
 
 @pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
-def test_an_instances_life_uses_every_call_that_its_settings_grant(aws, gate, web, settings):
-    gate.send(web.id, "running", **settings)
-    gate.command("doctor", **settings)
+def test_an_instances_life_uses_every_call_that_its_settings_grant(aws, keys, seeder, web, settings):
+    seeder.configure(**{"Admission": "inventory", **settings})
+    publish(aws, "tag", web.id, keys.pem(web.id, "pending"))
+    publish(aws, "console", web.id, keys.pem(web.id, "pending"))
+    seeder.send(web.id, "running")
+    seeder.command("sweep")
+    seeder.command("doctor")
     aws.terminate(web.id)
-    gate.send(web.id, "terminated", **settings)
-    assert {call.name for call in aws.calls} - NEEDS_NO_GRANT == actions("saltgate", settings)
+    seeder.send(web.id, "terminated")
+    assert {call.name for call in as_authorized(aws.calls)} - NEEDS_NO_GRANT == actions("saltgate", settings)
 
 
 def test_no_grant_hides_behind_a_setting_that_is_not_tried():
@@ -45,6 +53,23 @@ def test_the_role_can_set_only_the_receipt_and_only_on_instances():
     [tag] = [one for one in statements("saltgate", {}) if "ec2:CreateTags" in one["Action"]]
     assert tag["Resource"] == "arn:aws:ec2:us-east-1:123456789012:instance/*"
     assert tag["Condition"]["ForAllValues:StringEquals"] == {"aws:TagKeys": ["saltgate:receipt"]}
+
+
+def added_by(**settings):
+    """The resources that each action gains over the default stack."""
+    added = [one for one in statements("saltgate", settings) if one not in statements("saltgate", {})]
+    return {action: one["Resource"] for one in added for action in one["Action"]}
+
+
+def test_tag_adds_no_right_and_console_only_the_reading_of_consoles():
+    assert added_by(Admission="tag") == {}
+    assert added_by(Admission="console") == {"ec2:GetConsoleOutput": "arn:aws:ec2:us-east-1:123456789012:instance/*"}
+
+
+def test_preseed_can_change_only_parameters_that_are_named_after_an_instance():
+    added = added_by(Admission="preseed", PreseedPath="/salt/seeds")
+    assert added.pop("ssm:GetParametersByPath") == f"{PARAMETER}/salt/seeds"
+    assert set(added.values()) == {f"{PARAMETER}/salt/seeds/i-*"}
 
 
 def test_the_key_decrypts_only_the_credentials_and_only_through_ssm():

@@ -23,6 +23,8 @@ USUAL = {
     "ProtectedMinions": "salt-*, db[0-9]?",
     "RevokeOn": "sweep",
     "MaxPrune": "0",
+    "Admission": "console",
+    "PreseedPath": "/salt/keys_v2.1",
 }
 MISTAKES = {
     "SaltApiUrls": "salt.example.com",
@@ -33,6 +35,7 @@ MISTAKES = {
     "AllowedProfiles": "arn:aws:iam::123456789012:role/web",
     "ProtectedMinions": "salt-* db?",
     "MaxPrune": "2.5",
+    "PreseedPath": "/saltgate/keys/",
     "SweepSchedule": "rate(1 minutes)",
 }
 
@@ -86,6 +89,12 @@ def test_the_constraints_pass_what_the_binary_takes():
 @pytest.mark.parametrize(("name", "value"), MISTAKES.items())
 def test_a_common_mistake_is_refused_before_it_is_deployed(name, value):
     assert not allows(name, value)
+
+
+@pytest.mark.parametrize("mode", PARAMETERS["Admission"]["AllowedValues"])
+def test_only_preseed_hears_of_an_instance_that_is_still_pending(mode):
+    rule = resolve(TEMPLATE["Resources"]["GateFunction"]["Properties"]["Events"]["StateChange"], {"Admission": mode})
+    assert ("pending" in rule["Properties"]["Pattern"]["detail"]["state"]) == (mode == "preseed")
 
 
 def test_a_max_concurrency_of_0_reserves_nothing_rather_than_switching_the_function_off():
