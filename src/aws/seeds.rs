@@ -1,6 +1,7 @@
 //! The parameters that carry preseeded keys.
 
 use aws_sdk_ssm::{
+    config::retry::RetryConfig,
     operation::put_parameter::builders::PutParameterFluentBuilder,
     types::{Parameter, ParameterType, Tag},
 };
@@ -67,7 +68,10 @@ impl Seedbed for Aws {
             Err(refusal) if !refusal.is("ParameterNotFound") => return Err(refusal.into()),
             _ => return Ok(false),
         }
-        match call("ssm:PutParameter", self.put(&stale.scope, &stale.instance, CLAIM).overwrite(true).send()).await {
+        // A retry could land after the winner has stored its key.
+        let once = aws_sdk_ssm::Config::builder().retry_config(RetryConfig::disabled());
+        let put = self.put(&stale.scope, &stale.instance, CLAIM).overwrite(true).customize().config_override(once);
+        match call("ssm:PutParameter", put.send()).await {
             Ok(put) => Ok(put.version == stale.version + 1),
             Err(refusal) if refusal.is("TooManyUpdates") => Ok(false),
             Err(refusal) => Err(refusal.into()),

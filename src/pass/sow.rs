@@ -34,18 +34,31 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         self.conclude(decision, effect, look);
     }
 
-    async fn generate(&self, Sowing { id, instance, scope, stale }: &Sowing) -> Fallible<Effect> {
+    /// The key pair, or why the master certainly made none.
+    async fn ask_for_key(&self, Sowing { id, stale, .. }: &Sowing) -> Fallible<Result<KeyPair, Effect>> {
         // Salt would make a key beside a pending or a rejected one, and `force` erases a rejection.
-        let ids = std::slice::from_ref(id);
-        let state = self.master.print(ids).await?.get(id.as_str()).and_then(Key::state);
-        let force = stale.is_some() && state == Some(KeyState::Accepted);
-        let pair = if state.is_none() || force { self.master.generate(id, force).await? } else { None };
-        let Some(pair) = pair else {
-            // A new claim has made nothing, and need not keep the next pass waiting.
-            if stale.is_none() {
-                self.cloud.discard(scope, instance).await?;
+        let force = match self.master.print(std::slice::from_ref(id)).await.map(|keys| keys.get(id.as_str())?.state()) {
+            Ok(None) => false,
+            Ok(Some(KeyState::Accepted)) if stale.is_some() => true,
+            Ok(Some(KeyState::Rejected)) => return Ok(Err(Effect::Rejected)),
+            Ok(Some(_)) => return Ok(Err(Effect::Changed)),
+            Err(failure) => return Ok(Err(Effect::Failed(failure))),
+        };
+        match self.master.generate(id, force).await {
+            Err(failure) if matches!(failure.fault, Fault::SaltForbidden | Fault::SaltLogin) => {
+                Ok(Err(Effect::Failed(failure)))
             }
-            return Ok(if state == Some(KeyState::Rejected) { Effect::Rejected } else { Effect::Changed });
+            made => Ok(made?.ok_or(Effect::Changed)),
+        }
+    }
+
+    async fn generate(&self, sowing: &Sowing) -> Fallible<Effect> {
+        let Sowing { id, instance, scope, stale } = sowing;
+        let pair = match self.ask_for_key(sowing).await? {
+            Ok(pair) => pair,
+            Err(effect) if stale.is_some() => return Ok(effect),
+            // A new claim has made nothing, and need not keep the next pass waiting.
+            Err(effect) => return self.cloud.discard(scope, instance).await.map(|()| effect),
         };
         let made = Fingerprint::of(&pair.public);
         let judge = |_, key: &Key| match key.state() {
@@ -56,7 +69,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
                 format!("the master does not hold the key that it made for {id}; a sweep will start over"),
             ),
         };
-        let effect = self.read_back(ids, judge).await?.pop().unwrap_or(Effect::Changed);
+        let effect = self.read_back(std::slice::from_ref(id), judge).await?.pop().unwrap_or(Effect::Changed);
         if matches!(effect, Effect::Done(_)) {
             self.cloud.store(scope, instance, id, &pair).await.map_err(|failure| failure.in_scope(scope))?;
         }

@@ -63,7 +63,7 @@ fn missing_proof(admission: Admission) -> Option<&'static str> {
         Admission::Inventory => None,
         Admission::Tag => Some("the instance has no saltgate:fingerprint tag"),
         Admission::Console => Some("the instance's console shows no saltgate-fingerprint line"),
-        Admission::Preseed => Some("the master did not make this key"),
+        Admission::Preseed => Some("nothing shows that the master made this key"),
     }
 }
 

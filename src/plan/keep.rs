@@ -4,6 +4,7 @@ use super::{
     Plan, Snapshot,
     adopt::{self, Adoptable},
     case::{Bond, Case, Claim, Stop, stop},
+    preseed,
     proof::Proof,
     revoke,
 };
@@ -30,13 +31,14 @@ pub fn accepted<'a>(world: &Snapshot, case: &'a Case, plan: &mut Plan) -> Option
         }
         let unexpired = unexpired
             .map_err(|(verdict, detail)| (verdict, detail + "; the key goes once a receipt shows that it is its own"));
-        let (verdict, detail) = match unexpired.and(proven).and(unrivalled) {
-            Err(stop) => stop,
-            Ok(()) if matches!(case.instance.state, State::Stopping | State::Stopped) => {
-                (Keep::Stopped.into(), format!("{}; it may start again", case.instance.state))
-            }
-            Ok(()) => (Keep::Healthy.into(), case.instance.summary(world.now)),
-        };
+        let (verdict, detail) =
+            match unexpired.and(proven).and(unrivalled).and(preseed::delivered(world, case.instance)) {
+                Err(stop) => stop,
+                Ok(()) if matches!(case.instance.state, State::Stopping | State::Stopped) => {
+                    (Keep::Stopped.into(), format!("{}; it may start again", case.instance.state))
+                }
+                Ok(()) => (Keep::Healthy.into(), case.instance.summary(world.now)),
+            };
         plan.note(case.decision(claim, verdict, detail + off_receipt(case, claim)));
     }
     adoptable
@@ -64,6 +66,10 @@ fn proven(world: &Snapshot, case: &Case, claim: &Claim, plan: &mut Plan) -> Resu
 }
 
 fn unrivalled(claim: &Claim, plan: &mut Plan) -> Result<String, Stop> {
+    // Before 3008, `key.gen_accept` leaves a pending key in place.
+    if claim.key.has(KeyState::Pending) {
+        return stop(Hold::Conflict, "another key is pending under this id, and accepting it would replace this one");
+    }
     if claim.key.has(KeyState::Denied) {
         claim.fingerprint(plan)?;
     }

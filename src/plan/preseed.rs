@@ -1,8 +1,13 @@
 //! Which instances the master makes a key for, and which of their parameters have served their turn.
 
+use std::collections::BTreeSet;
+
 use jiff::SignedDuration;
 
-use super::{Occasion, Plan, Snapshot, Sowing, Write, admit, case::Case};
+use super::{
+    Occasion, Plan, Snapshot, Sowing, Step, Write, admit,
+    case::{Case, Stop, stop},
+};
 use crate::model::*;
 
 /// Whoever made a claim has finished by now, or died.
@@ -74,9 +79,23 @@ pub fn is_unfinished(world: &Snapshot, instance: &Instance) -> bool {
         && seeds.is_none_or(|seeds| seeds.get(&instance.id).is_some_and(|seed| !seed.is_stored))
 }
 
+const LOST: &str =
+    "the master made this key, but it never reached the parameter; delete it, then stop and start the instance";
+
+/// An accepted key beside a stale claim, which is past being redone, is a key that nobody holds.
+pub fn delivered(world: &Snapshot, instance: &Instance) -> Result<(), Stop> {
+    let is_lost = seed_of(world, instance).is_some_and(|seed| is_stale(world, seed)) && instance.receipt().is_none();
+    if is_lost { stop(Hold::NoKey, LOST) } else { Ok(()) }
+}
+
 /// A private key lies in SSM no longer than its instance could need it.
 pub fn clean_up(world: &Snapshot, plan: &mut Plan) {
     let window = world.rules.window;
+    // A parameter that is being redone stays, and so does the claim that marks a key as lost.
+    let is_lost = |one: &Decision| one.verdict.is(Hold::NoKey) && one.key_state == Some(KeyState::Accepted);
+    let is_needed = |step: &&Step| matches!(step.write, Some(Write::Sow(_))) || is_lost(&step.decision);
+    let needed =
+        BTreeSet::from_iter(plan.steps.iter().filter(is_needed).filter_map(|step| step.decision.instance_id.as_ref()));
     let is_spent = |seed: &&Seed| {
         let is_old = world.now.duration_since(seed.changed) >= window;
         match world.inventory.lookup(&seed.instance) {
@@ -84,7 +103,13 @@ pub fn clean_up(world: &Snapshot, plan: &mut Plan) {
             _ => is_old,
         }
     };
-    let spent = world.inventory.seeds.values().flat_map(|seeds| seeds.values()).filter(is_spent);
+    let spent = world
+        .inventory
+        .seeds
+        .values()
+        .flat_map(|seeds| seeds.values())
+        .filter(|seed| !needed.contains(&seed.instance))
+        .filter(is_spent);
     plan.discards.extend(spent.map(|seed| (seed.scope.clone(), seed.instance.clone())));
     if world.rules.admission != Admission::Preseed || !matches!(world.occasion, Occasion::Event { .. }) {
         return;
