@@ -71,6 +71,11 @@ impl SimCloud {
         };
     }
 
+    /// Adds a line to an instance's console.
+    pub fn print(&self, id: &str, line: &str) {
+        *self.inner.lock().unwrap().consoles.entry(id.parse().unwrap()).or_default() += &format!("{line}\r\n");
+    }
+
     pub fn receipt(&self, id: &str) -> Option<String> {
         self.inner.lock().unwrap().instances[id].0.tags.get(RECEIPT_TAG).cloned()
     }

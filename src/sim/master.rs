@@ -1,7 +1,7 @@
 //! The master's API: slow enough that passes interleave, and as unreliable as a test asks.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
@@ -60,6 +60,7 @@ struct Inner {
     script: VecDeque<(Op, Mishap)>,
     hidden: (Vec<String>, Instant),
     generated: usize,
+    races: BTreeMap<String, VecDeque<Vec<Fingerprint>>>,
 }
 
 #[derive(Clone)]
@@ -72,7 +73,14 @@ impl SimMaster {
     pub fn new(journal: Journal) -> Self {
         let conditions = Conditions { latency: (100, 100), bad_luck: 0.0, down: false, rng: Rng::with_seed(0) };
         let hidden = (Vec::new(), Instant::now());
-        let inner = Inner { store: Arc::default(), conditions, script: VecDeque::new(), hidden, generated: 0 };
+        let inner = Inner {
+            store: Arc::default(),
+            conditions,
+            script: VecDeque::new(),
+            hidden,
+            generated: 0,
+            races: BTreeMap::new(),
+        };
         Self { inner: Arc::new(Mutex::new(inner)), journal }
     }
 
@@ -92,6 +100,11 @@ impl SimMaster {
     /// Has the next `op` meet `mishap`, once those scripted earlier have happened.
     pub fn on_next(&self, op: Op, mishap: Mishap) {
         self.lock().script.push_back((op, mishap));
+    }
+
+    /// Each delete of `name` starts the next round, whose keys are submitted at once and in order.
+    pub fn race_after_deletes(&self, name: &str, rounds: impl IntoIterator<Item = Vec<Fingerprint>>) {
+        self.lock().races.insert(name.into(), rounds.into_iter().collect());
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
@@ -119,6 +132,12 @@ impl Inner {
     fn new_public_key(&mut self) -> String {
         self.generated += 1;
         format!("generated-{}", self.generated)
+    }
+
+    fn race(&mut self, name: &str) {
+        for key in self.races.get_mut(name).and_then(VecDeque::pop_front).unwrap_or_default() {
+            Arc::make_mut(&mut self.store).submit(name, key);
+        }
     }
 
     fn mishap(&mut self, op: Op) -> Option<Mishap> {
@@ -152,6 +171,9 @@ impl Inner {
         if call.is_write() && !matches!(mishap, Some(Mishap::Unreachable | Mishap::Ignored)) {
             write(Arc::make_mut(&mut self.store));
             call.after = self.store.clone();
+            if op == Op::Delete {
+                call.changed().into_iter().for_each(|name| self.race(name));
+            }
         }
         let is_hidden = |name: &str| Instant::now() < self.hidden.1 && self.hidden.0.iter().any(|one| one == name);
         let keys = self.store.read(|name| call.is_about(name) && !is_hidden(name), op == Op::Print);

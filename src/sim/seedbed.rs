@@ -19,6 +19,12 @@ type Entries = BTreeMap<InstanceId, (Seed, Option<Fingerprint>)>;
 #[derive(Clone, Default)]
 pub struct Parameters(Arc<Mutex<Entries>>);
 
+impl Parameters {
+    pub fn keys(&self) -> BTreeMap<String, Option<Fingerprint>> {
+        self.0.lock().unwrap().iter().map(|(id, (_, key))| (id.to_string(), *key)).collect()
+    }
+}
+
 impl SimCloud {
     /// A call takes effect halfway through its time.
     async fn ssm<T>(&self, act: impl FnOnce(&mut Entries) -> T) -> T {

@@ -5,10 +5,12 @@
 
 mod evidence;
 mod outcome;
+mod preseed;
+mod squatters;
 
 use jiff::Timestamp;
 
-pub use self::{evidence::*, outcome::*};
+pub use self::{evidence::*, outcome::*, preseed::*, squatters::*};
 use super::{
     journal::{Entry, Op, SaltCall},
     storm::History,

@@ -75,6 +75,10 @@ pub fn events_cover_for_each_other(history: &History) -> Audit {
     is_right(history, &history.after_events, history.hosts.iter().filter(is_plain))
 }
 
+pub fn every_real_minion_ends_up_in(history: &History) -> Audit {
+    is_right(history, &history.after_sweeps, history.hosts.iter())
+}
+
 /// Every survivor and nobody else is in, and no key went in or out twice.
 pub fn converges_without_flapping(history: &History) -> Audit {
     let mut moves = Vec::new();
@@ -85,5 +89,5 @@ pub fn converges_without_flapping(history: &History) -> Audit {
         }
         moves.push(step);
     }
-    is_right(history, &history.after_sweeps, history.hosts.iter())
+    every_real_minion_ends_up_in(history)
 }

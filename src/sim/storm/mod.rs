@@ -1,8 +1,10 @@
 //! A few bad minutes in a fleet's life, drawn from a seed, and the calm after them.
 
+pub mod contest;
+pub mod preseed;
 mod script;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -53,6 +55,7 @@ pub enum Fate {
     LongGone,
 }
 
+#[derive(Default)]
 pub struct History {
     pub hosts: Vec<Host>,
     pub prunes_orphans: bool,
@@ -63,6 +66,8 @@ pub struct History {
     pub after_events: Arc<Store>,
     /// The keys once sweeps have followed.
     pub after_sweeps: Arc<Store>,
+    /// The key in each preseed parameter by then, or `None` for a mere claim.
+    pub parameters: BTreeMap<String, Option<Fingerprint>>,
 }
 
 /// An invocation to come.
@@ -74,8 +79,7 @@ struct Delivery {
 }
 
 pub fn run(seed: u64, weather: Weather) -> History {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(async {
+    on_paused_clock(async {
         let prunes_orphans = seed.is_multiple_of(2);
         let (prune, revoke_on) = (prunes_orphans.to_string(), if seed % 5 == 4 { "sweep" } else { "event" });
         let world = World::new(&[SETTINGS, &[("PruneOrphans", &prune), ("RevokeOn", revoke_on)]].concat());
@@ -104,8 +108,12 @@ pub fn run(seed: u64, weather: Weather) -> History {
         hosts.iter().filter(|host| matches!(host.fate, Fate::Dies(_))).for_each(|host| world.silence(&host.id));
         runs.extend(sweeps(&world, 1).await);
         afterwards.extend(sweeps(&world, 1).await);
-        History { hosts, prunes_orphans, runs, afterwards, after_events, after_sweeps }
+        History { hosts, prunes_orphans, runs, afterwards, after_events, after_sweeps, ..History::default() }
     })
+}
+
+fn on_paused_clock(storm: impl Future<Output = History>) -> History {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(storm)
 }
 
 async fn rage(world: &World, deliveries: Vec<Delivery>) -> Vec<Run> {

@@ -23,7 +23,7 @@ pub struct Script<'a> {
     deliveries: Vec<Delivery>,
 }
 
-fn time(second: u64) -> Timestamp {
+pub fn time(second: u64) -> Timestamp {
     NOW + SignedDuration::from_secs(second as i64)
 }
 

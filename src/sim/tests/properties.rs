@@ -7,12 +7,15 @@ use crate::sim::{
     storm::{self, History, Weather},
 };
 
-static HOSTILE: LazyLock<Vec<History>> = LazyLock::new(|| storms(Weather::Hostile));
-static UNSETTLED: LazyLock<Vec<History>> = LazyLock::new(|| storms(Weather::Unsettled));
+static HOSTILE: LazyLock<Vec<History>> = LazyLock::new(|| storms(|seed| storm::run(seed, Weather::Hostile)));
+static UNSETTLED: LazyLock<Vec<History>> = LazyLock::new(|| storms(|seed| storm::run(seed, Weather::Unsettled)));
+static TAG: LazyLock<Vec<History>> = LazyLock::new(|| storms(|seed| storm::contest::run(seed, "tag")));
+static CONSOLE: LazyLock<Vec<History>> = LazyLock::new(|| storms(|seed| storm::contest::run(seed, "console")));
+static PRESEED: LazyLock<Vec<History>> = LazyLock::new(|| storms(storm::preseed::run));
 
-fn storms(weather: Weather) -> Vec<History> {
+fn storms(storm: fn(u64) -> History) -> Vec<History> {
     let count = std::env::var("STORMS").map_or(30, |count| count.parse().expect("STORMS should be a number"));
-    let run = |seed| catch_unwind(|| storm::run(seed, weather)).unwrap_or_else(|_| panic!("seed {seed} panicked"));
+    let run = |seed| catch_unwind(|| storm(seed)).unwrap_or_else(|_| panic!("seed {seed} panicked"));
     (0..count).map(run).collect()
 }
 
@@ -82,4 +85,50 @@ fn strangers_cause_at_most_one_delete_a_sweep() {
 fn the_key_of_a_live_unexpired_instance_is_never_deleted() {
     holds(invariants::spares_the_living, &HOSTILE);
     holds(invariants::spares_the_living, &UNSETTLED);
+}
+
+#[test]
+fn no_squatter_is_accepted_when_admission_takes_proof() {
+    holds(invariants::accepts_no_squatter, &TAG);
+    holds(invariants::accepts_no_squatter, &CONSOLE);
+    holds(invariants::accepts_no_squatter, &PRESEED);
+}
+
+#[test]
+fn squatters_cause_one_delete_a_sweep_and_none_from_events() {
+    holds(invariants::only_sweeps_delete_and_only_once, &TAG);
+    holds(invariants::only_sweeps_delete_and_only_once, &CONSOLE);
+}
+
+#[test]
+fn the_real_minion_displaces_even_an_accepted_squatter_once_it_wins_a_round() {
+    holds(invariants::every_real_minion_ends_up_in, &TAG);
+    holds(invariants::every_real_minion_ends_up_in, &CONSOLE);
+}
+
+#[test]
+fn a_waiter_reads_a_console_at_most_every_ten_seconds() {
+    holds(invariants::reads_a_console_at_most_every_ten_seconds, &CONSOLE);
+}
+
+#[test]
+fn each_parameter_ends_up_holding_the_accepted_key() {
+    holds(invariants::parameters_hold_the_accepted_keys, &PRESEED);
+}
+
+#[test]
+fn preseeding_erases_no_ban_that_it_was_shown() {
+    holds(invariants::erases_no_ban_that_it_saw, &PRESEED);
+}
+
+#[test]
+fn a_key_is_replaced_only_under_a_stale_claim() {
+    holds(invariants::replaces_only_under_a_stale_claim, &PRESEED);
+}
+
+#[test]
+fn settled_means_quiet_when_admission_takes_proof() {
+    holds(invariants::is_quiet_once_settled, &TAG);
+    holds(invariants::is_quiet_once_settled, &CONSOLE);
+    holds(invariants::is_quiet_once_settled, &PRESEED);
 }

@@ -1,0 +1,135 @@
+//! Storms under `preseed`, in which invocations race for claims and die between any two steps.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::{Delivery, Fate, History, Host, on_paused_clock, rage, script::time, sweeps};
+use crate::{
+    model::*,
+    sim::{
+        fixtures::*,
+        journal::Op,
+        master::Mishap,
+        world::{World, pause},
+    },
+};
+
+const HOSTS: usize = 6;
+/// Long enough for any claim to go stale.
+const STALE: u64 = 120;
+/// Long enough for a claim that was taken over to go stale again.
+const LENGTH: u64 = 330;
+
+struct Nursery<'a> {
+    world: &'a World,
+    rng: Rng,
+    deliveries: Vec<Delivery>,
+}
+
+pub fn run(seed: u64) -> History {
+    on_paused_clock(async {
+        let world = World::new(&[("Admission", "preseed"), ("MinionIdTemplates", "{instance_id}"), ("KeyWait", "20s")]);
+        let mut nursery = Nursery { world: &world, rng: Rng::with_seed(seed), deliveries: Vec::new() };
+        nursery.services();
+        let hosts = Vec::from_iter((0..HOSTS).map(|n| nursery.host(nth_id(n))));
+        nursery.overlapping_sweeps();
+        let (mut runs, ()) = tokio::join!(rage(&world, nursery.deliveries), pause(LENGTH));
+        let after_events = world.master.store();
+
+        world.silence("squatter");
+        hosts.iter().for_each(|host| world.master.race_after_deletes(&host.name, []));
+        pause(STALE).await;
+        runs.extend(sweeps(&world, 2).await);
+        let (after_sweeps, parameters) = (world.master.store(), world.cloud.parameters.keys());
+        let afterwards = sweeps(&world, 1).await;
+        History { hosts, runs, afterwards, after_events, after_sweeps, parameters, ..History::default() }
+    })
+}
+
+/// Once it has fetched its key, a minion asks with it for as long as its instance lives.
+fn start_minion(world: &World, id: &str, fate: Fate) {
+    let (world, id) = (world.clone(), id.to_owned());
+    tokio::spawn(async move {
+        let mut fetched = None;
+        while !matches!(fate, Fate::Dies(end) if end <= world.clock.now()) {
+            fetched = fetched.or_else(|| *world.cloud.parameters.keys().get(&id)?);
+            if let Some(key) = fetched {
+                world.master.edit(|store| store.submit(&id, key));
+            }
+            pause(10).await;
+        }
+    });
+}
+
+impl Nursery<'_> {
+    fn one_in(&mut self, n: u32) -> bool {
+        self.rng.u32(..n) == 0
+    }
+
+    fn services(&mut self) {
+        let rng = self.rng.fork();
+        self.world.master.set(|master| (master.latency, master.bad_luck, master.rng) = ((20, 600), 0.3, rng));
+        // So that every storm has a key whose private half is lost.
+        self.world.master.on_next(Op::Generate, Mishap::ReplyLost);
+        self.world.cloud.set_tag_lag(self.rng.choice([0, 2, 8]).unwrap());
+        let from = self.rng.u64(..200);
+        self.world.after(from, |world| world.cloud.set_refusing_tags(true));
+        self.world.after(from + self.rng.u64(5..60), |world| world.cloud.set_refusing_tags(false));
+    }
+
+    fn overlapping_sweeps(&mut self) {
+        for _ in 0..self.rng.usize(3..7) {
+            let second = self.rng.u64(..LENGTH);
+            for _ in 0..self.rng.usize(1..3) {
+                self.deliver(second, Request::Sweep);
+            }
+        }
+    }
+
+    fn host(&mut self, id: String) -> Host {
+        let launched = self.rng.u64(..40);
+        let running = launched + self.rng.u64(1..8);
+        let listed = Instance { started: time(launched), ..instance(&id).in_state(State::Pending) };
+        self.world.after(launched, |world| world.cloud.list(listed));
+        self.announce(launched, &id, State::Pending);
+        self.change(running, &id, State::Running);
+        let mut fate = Fate::Survives;
+        if self.one_in(5) {
+            let end = running + self.rng.u64(1..150);
+            self.change(end, &id, State::Terminated);
+            fate = Fate::Dies(time(end));
+        }
+        start_minion(self.world, &id, fate);
+        if self.one_in(3) {
+            let (name, squatter) = (id.clone(), key_of("squatter"));
+            self.world.after(launched + self.rng.u64(..3), move |world| world.minion_as(&name, squatter));
+            self.world.master.race_after_deletes(&id, vec![vec![squatter]; self.rng.usize(..3)]);
+        }
+        if self.one_in(4) {
+            let name = id.clone();
+            self.world.after(self.rng.u64(launched..200), move |world| world.master.edit(|store| store.reject(&name)));
+        }
+        Host { name: id.clone(), id, fate }
+    }
+
+    fn change(&mut self, at: u64, id: &str, state: State) {
+        self.announce(at, id, state);
+        let id = id.to_owned();
+        self.world.after(at, move |world| world.cloud.change(&id, state));
+    }
+
+    fn announce(&mut self, at: u64, id: &str, state: State) {
+        let event = Event { time: Some(time(at)), ..self.world.event(id, state) };
+        for _ in 0..self.rng.choice([0, 1, 1, 2]).unwrap() {
+            let delay = if self.one_in(3) { self.rng.u64(..20) } else { 0 };
+            self.deliver(at + delay, Request::Event(event.clone()));
+        }
+    }
+
+    fn deliver(&mut self, second: u64, request: Request) {
+        // Most die, and within about the time that it takes to make a key.
+        let life = (!self.one_in(4)).then(|| Duration::from_millis(self.rng.u64(400..1800)));
+        self.deliveries.push(Delivery { second, request, life });
+    }
+}
