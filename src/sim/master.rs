@@ -102,6 +102,11 @@ impl SimMaster {
         self.lock().script.push_back((op, mishap));
     }
 
+    /// Calls off the mishaps that have not happened yet.
+    pub fn clear_script(&self) {
+        self.lock().script.clear();
+    }
+
     /// Each delete of `name` starts the next round, whose keys are submitted at once and in order.
     pub fn race_after_deletes(&self, name: &str, rounds: impl IntoIterator<Item = Vec<Fingerprint>>) {
         self.lock().races.insert(name.into(), rounds.into_iter().collect());

@@ -37,6 +37,7 @@ pub fn run(seed: u64) -> History {
         let (mut runs, ()) = tokio::join!(rage(&world, nursery.deliveries), pause(LENGTH));
         let after_events = world.master.store();
 
+        world.master.clear_script();
         world.silence("squatter");
         hosts.iter().for_each(|host| world.master.race_after_deletes(&host.name, []));
         pause(STALE).await;
@@ -70,7 +71,7 @@ impl Nursery<'_> {
     fn services(&mut self) {
         let rng = self.rng.fork();
         self.world.master.set(|master| (master.latency, master.bad_luck, master.rng) = ((20, 600), 0.3, rng));
-        // So that every storm has a key whose private half is lost.
+        // So that nearly every storm has a key whose private half is lost.
         self.world.master.on_next(Op::Generate, Mishap::ReplyLost);
         self.world.cloud.set_tag_lag(self.rng.choice([0, 2, 8]).unwrap());
         let from = self.rng.u64(..200);
