@@ -1,4 +1,4 @@
-"""`make demo`: an instance's life, from launch to termination, against a real Salt master."""
+"""`make demo`: an instance's life, from launch to termination, and a squatter's defeat, against a real Salt master."""
 
 import sys
 from contextlib import ExitStack
@@ -6,9 +6,10 @@ from datetime import timedelta
 
 from rig.aws import Aws
 from rig.emulator import Lambda
+from rig.keys import fingerprint
 from rig.master import Master
 from rig.minion import Minion
-from rig.narration import confirm, expect, narrate, say
+from rig.narration import confirm, expect, narrate, say, tell
 from rig.saltgate import Saltgate
 from rig.sam import SamLocal
 from rig.wait import wait_until
@@ -26,12 +27,13 @@ def demo(running: ExitStack) -> None:
     function = running.enter_context(Lambda(saltgate))
     life_of_an_instance(running, aws, master, function)
     why_the_impostor_is_held(saltgate)
+    a_squatter_loses(running, aws, master, saltgate.with_settings(Admission="tag", KeyWait="0s"))
 
 
 def life_of_an_instance(running: ExitStack, aws: Aws, master: Master, function: Lambda | SamLocal) -> None:
     say(f"An impostor asks to join as {OLD_INSTANCE}, an instance that has run for hours without a minion")
     aws.launch(instance_id=OLD_INSTANCE, age=timedelta(hours=5))
-    impostor = running.enter_context(Minion(master, OLD_INSTANCE))
+    impostor = running.enter_context(Minion(master, OLD_INSTANCE, aws=aws))
     impostor.wait_for_key("pending")
 
     instance = aws.launch()
@@ -39,7 +41,7 @@ def life_of_an_instance(running: ExitStack, aws: Aws, master: Master, function: 
     reply = function.send(aws.event(instance.id, "running"))
     wait_until(lambda: reply.done() or "START RequestId" in function.logs, "the invocation to start", 120)
     say("The instance boots, runs deploy/minion-user-data.sh and starts salt-minion")
-    minion = running.enter_context(Minion(master, instance.id))
+    minion = running.enter_context(Minion(master, instance.id, aws=aws))
     report = reply.result()
     expect(report, minion.id, "accept", "inventory")
     expect(report, impostor.id, "hold", "too_old")
@@ -53,6 +55,7 @@ def life_of_an_instance(running: ExitStack, aws: Aws, master: Master, function: 
     expect(function.invoke(aws.event(instance.id, "terminated")), minion.id, "revoke", "terminated")
     confirm(not master.keys.states(minion.id), "the instance's key is gone from the master")
     confirm(master.keys.states(impostor.id) == {"pending"}, "the impostor is still not accepted")
+    impostor.stop()
 
 
 def why_the_impostor_is_held(saltgate: Saltgate) -> None:
@@ -61,6 +64,31 @@ def why_the_impostor_is_held(saltgate: Saltgate) -> None:
     print(f"\n$ saltgate explain {OLD_INSTANCE}\n{result.stdout}", flush=True)
     if result.exit_code != 0 or "too_old" not in result.stdout:
         raise RuntimeError(f"Expected explain to show too_old. {result.stderr}")
+
+
+def a_squatter_loses(running: ExitStack, aws: Aws, master: Master, saltgate: Saltgate) -> None:
+    instance = aws.launch()
+    say(f"Now with Admission=tag: EC2 launches {instance.id}, and a squatter claims that id first")
+    squatter = running.enter_context(Minion(master, OLD_INSTANCE, minion_id=instance.id, aws=aws))
+    squatter.wait_for_key("pending")
+    expect(saltgate.invoke(aws.event(instance.id, "running")).report, instance.id, "hold", "no_proof")
+
+    say("The instance boots and tags itself with its key's fingerprint, but the master denies it: the id is taken")
+    minion = running.enter_context(Minion(master, instance.id, admission="tag", aws=aws))
+    minion.wait_for_key("denied")
+
+    def admitted_by_a_sweep() -> bool:
+        for decision in saltgate.run("sweep", "--json").report["decisions"]:
+            if decision["minion_id"] == minion.id and decision["action"] != "hold":
+                tell(decision)
+        return minion.id in master.keys.ids("accepted")
+
+    say("Sweeps run, here without the minutes between them, while both minions keep asking")
+    wait_until(admitted_by_a_sweep, "a sweep to admit the instance", 120)
+    accepted = fingerprint(master.keys.pem(minion.id, "accepted"))
+    confirm(accepted == minion.fingerprint, "the accepted key is the instance's own")
+    minion.wait_for_ping()
+    say(f"  {minion.id} answers test.ping")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def local(running: ExitStack) -> None:
 def a_parameter_changes_the_outcome(running: ExitStack, aws: Aws, master: Master, function: SamLocal) -> None:
     instance = aws.launch(age=timedelta(hours=1))
     say(f"{instance.id} asks to join an hour after its launch, and its `running` is replayed")
-    minion = running.enter_context(Minion(master, instance.id))
+    minion = running.enter_context(Minion(master, instance.id, aws=aws))
     minion.wait_for_key("pending")
     event = aws.event(instance.id, "running")
     expect(function.invoke(event), minion.id, "hold", "too_old")

@@ -33,11 +33,15 @@ def say(line: str) -> None:
     print(f"{time.monotonic() - STARTED:5.1f} s  {line}", flush=True)
 
 
+def tell(decision: Json) -> None:
+    say(f"  saltgate: {decision['action']} {decision['minion_id']} ({decision['reason']}): {decision['detail']}")
+
+
 def expect(reply: Json, minion_id: str, action: str, reason: str) -> None:
     if "errorType" in reply:
         raise RuntimeError(f"The invocation failed with {reply['errorType']}: {reply['errorMessage']}")
     decision = decision_on(reply, minion_id)
-    say(f"  saltgate: {decision['action']} {minion_id} ({decision['reason']}): {decision['detail']}")
+    tell(decision)
     if (decision["action"], decision["reason"]) != (action, reason):
         raise RuntimeError(f"Expected {action} ({reason}) for {minion_id}.")
 
