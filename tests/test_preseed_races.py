@@ -150,8 +150,12 @@ def ban(keys, name):
         keys.plant(name, "rejected")
 
 
-@pytest.mark.parametrize("step", ["claim", "look", "generate"])
-@pytest.mark.parametrize("start", ["fresh", "abandoned"])
+# One moment is missing: between the look and a forced key.gen_accept, Salt 3008 erases a ban, and it has no call
+# that would not. docs/admission.md says so.
+@pytest.mark.parametrize(
+    ("start", "step"),
+    [("fresh", "claim"), ("fresh", "look"), ("fresh", "generate"), ("abandoned", "claim"), ("abandoned", "generate")],
+)
 def test_a_ban_that_arrives_mid_way_stays_and_no_key_is_handed_out(request, aws, keys, seeder, after, start, step):
     web = request.getfixturevalue(start)
     after(step, lambda: ban(keys, web))

@@ -31,6 +31,23 @@ impl Aws {
     fn put(&self, _: &Scope, instance: &InstanceId, value: &str) -> PutParameterFluentBuilder {
         self.ssm.put_parameter().name(self.seed_name(instance)).r#type(ParameterType::SecureString).value(value)
     }
+
+    /// Puts back a version that a losing claim wrote over, if that was the winner's key.
+    async fn restore(&self, seed: &Seed, version: i64) -> Fallible<()> {
+        let name = format!("{}:{version}", self.seed_name(&seed.instance));
+        let old = call("ssm:GetParameter", self.ssm.get_parameter().name(name).with_decryption(true).send()).await?;
+        match old.parameter().and_then(Parameter::value).filter(|value| *value != CLAIM) {
+            Some(key) => self.put_key(&seed.scope, &seed.instance, key).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn put_key(&self, scope: &Scope, instance: &InstanceId, json: &str) -> Fallible<()> {
+        self.seeding.turn().await?;
+        let put = call("ssm:PutParameter", self.put(scope, instance, json).overwrite(true).send()).await;
+        // A refusal for a bad value quotes the value.
+        put.map(drop).map_err(|refusal| refusal.without_words("ssm:PutParameter"))
+    }
 }
 
 impl Seedbed for Aws {
@@ -72,7 +89,8 @@ impl Seedbed for Aws {
         let once = aws_sdk_ssm::Config::builder().retry_config(RetryConfig::disabled());
         let put = self.put(&stale.scope, &stale.instance, CLAIM).overwrite(true).customize().config_override(once);
         match call("ssm:PutParameter", put.send()).await {
-            Ok(put) => Ok(put.version == stale.version + 1),
+            Ok(put) if put.version == stale.version + 1 => Ok(true),
+            Ok(put) => self.restore(stale, put.version - 1).await.map(|()| false),
             Err(refusal) if refusal.is("TooManyUpdates") => Ok(false),
             Err(refusal) => Err(refusal.into()),
         }
@@ -80,13 +98,7 @@ impl Seedbed for Aws {
 
     async fn store(&self, scope: &Scope, instance: &InstanceId, minion: &MinionId, pair: &KeyPair) -> Fallible<()> {
         let value = json!({"id": minion, "private_key": pair.private.expose_secret(), "public_key": pair.public});
-        self.seeding.turn().await?;
-        let put = self.put(scope, instance, &value.to_string()).overwrite(true);
-        // A refusal for a bad value quotes the value.
-        call("ssm:PutParameter", put.send())
-            .await
-            .map(drop)
-            .map_err(|refusal| refusal.without_words("ssm:PutParameter"))
+        self.put_key(scope, instance, &value.to_string()).await
     }
 
     async fn discard(&self, _: &Scope, instance: &InstanceId) -> Fallible<()> {
