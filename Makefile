@@ -1,7 +1,11 @@
 # `make` lists the targets. Python tools are installed on first use, pinned, under .venv/.
 
-# The Salt release to run against: one of requirements/salt-*.txt.
+# The Salt release to run against, as in `make test SALT=3006`.
 SALT ?= 3008
+SALT_RELEASES := $(patsubst requirements/salt-%.txt,%,$(sort $(wildcard requirements/salt-*.txt)))
+ifeq ($(wildcard requirements/salt-$(SALT).txt),)
+$(error SALT is '$(SALT)', but must be one of $(SALT_RELEASES))
+endif
 PYTHON ?= python3
 # Outside the checkout, so that a second clone does not compile the AWS SDK again.
 CARGO_TARGET_DIR ?= $(HOME)/.cache/saltgate/target
@@ -23,10 +27,11 @@ LAMBDA_GLIBC := 2.34
 need = command -v $(1) >/dev/null || { echo "$(1) is missing: $(2)." >&2; exit 1; }
 
 .DEFAULT_GOAL := help
-.PHONY: help demo local build package test install-check lint venvs tools docker
+.PHONY: help demo local build package test test-minions install-check lint venvs tools docker
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@echo "SALT chooses the Salt release: one of $(SALT_RELEASES). It is now $(SALT)."
 
 demo: build $(VENVS) ## Admit and revoke a real minion on a real master, all on this machine
 	@exec $(RIG)/bin/python -m rig.demo
@@ -54,6 +59,9 @@ package: tools $(SAM)/.installed ## Validate the template, and build the functio
 test: $(PWSH) build $(VENVS) $(NGINX) ## Run the Rust tests, then the scenarios against a real master
 	cargo test --locked
 	$(RIG)/bin/pytest
+
+test-minions: build $(VENVS) ## Run only the scenarios that admit, hold and revoke real minions
+	$(RIG)/bin/pytest tests/test_real_minions.py
 
 # Cargo ignores .cargo/config.toml when it installs from git, and without this would compile the AWS SDK again.
 install-check: export AWS_LC_SYS_NO_JITTER_ENTROPY := 1
