@@ -21,7 +21,7 @@ pub struct App {
 impl App {
     /// Makes no call.
     pub async fn new(settings: Settings, on_change: fn(&Decision)) -> Fallible<Self> {
-        let cloud = Aws::from_environment(settings.preseed_path).await?;
+        let cloud = Aws::from_environment(settings.watch, settings.preseed_path).await?;
         let master = |url| SaltApi::new(url, settings.secrets.clone(), cloud.parameters());
         let masters = settings.masters.into_iter().map(master).collect();
         Ok(Self { gate: Gate { masters, cloud, rules: settings.rules, on_change }, secrets: settings.secrets })

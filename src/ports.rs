@@ -15,6 +15,8 @@ pub trait Master {
     async fn delete(&self, entries: &[(KeyState, MinionId)]) -> Fallible<()>;
     /// Makes and accepts a key. Without `force`, `None` when the id is taken.
     async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>>;
+    /// Puts an event on the master's bus.
+    async fn announce(&self, tag: &str, data: serde_json::Value) -> Fallible<()>;
 }
 
 /// The fleet's side.

@@ -3,31 +3,22 @@
 use aws_sdk_ec2::{Client, types};
 use jiff::{SignedDuration, Timestamp};
 
-use super::error::call;
+use super::{error::call, pages::all_pages};
 use crate::model::*;
 
 const PAGE_SIZE: i32 = 1000;
-/// Far beyond any fleet. It ends a run of tokens that never does.
-const MAX_PAGES: usize = 1000;
 
 pub async fn describe(ec2: &Client, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
-    let (mut instances, mut token) = (Vec::new(), None);
-    for _ in 0..MAX_PAGES {
-        let request = ec2.describe_instances().set_filters(filter(query).map(|filter| vec![filter]));
-        let page = call("ec2:DescribeInstances", request.max_results(PAGE_SIZE).set_next_token(token).send()).await?;
-        for record in page.reservations.into_iter().flatten().flat_map(|one| one.instances).flatten() {
-            // Skipping it would make a listed instance look absent.
-            let unreadable =
-                || Fault::AwsFailed.because("EC2 listed an instance without a known id, state or start time");
-            instances.push(instance(record, scope).ok_or_else(unreadable)?);
-        }
-        // An empty page is not the end. Only a missing token is.
-        token = page.next_token.filter(|token| !token.is_empty());
-        if token.is_none() {
-            return Ok(instances);
-        }
-    }
-    Err(Fault::AwsFailed.because(format!("ec2:DescribeInstances did not end within {MAX_PAGES} pages")))
+    let request = ec2.describe_instances().set_filters(filter(query).map(|filter| vec![filter])).max_results(PAGE_SIZE);
+    all_pages("ec2:DescribeInstances", async |action, token| {
+        let page = call(action, request.clone().set_next_token(token).send()).await?;
+        let records = page.reservations.into_iter().flatten().flat_map(|one| one.instances).flatten();
+        // Skipping a record would make a listed instance look absent.
+        let instances = records.map(|record| instance(record, scope)).collect::<Option<_>>();
+        let unreadable = || Fault::AwsFailed.because("EC2 listed an instance without a known id, state or start time");
+        Ok((instances.ok_or_else(unreadable)?, page.next_token))
+    })
+    .await
 }
 
 /// The values are ids, or parts of ids, so none has a character that EC2 would read as a wildcard.

@@ -1,37 +1,35 @@
 //! AWS. The SDK's types stay inside this module.
 
+mod accounts;
 mod console;
 mod error;
 mod inventory;
+mod pages;
 mod parameters;
 mod probe;
 mod receipts;
+mod roles;
 mod seeds;
 mod throttle;
 
 use std::time::Duration;
 
-use aws_config::{SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_config::{retry::RetryConfig, timeout::TimeoutConfig};
 pub use parameters::Parameters;
 pub use probe::Storage;
-use tokio::sync::OnceCell;
 
-use self::{error::call, throttle::Throttle};
+use self::accounts::{Directory, Site};
 use crate::{model::*, ports::Cloud};
 
 pub struct Aws {
-    config: SdkConfig,
-    region: Region,
-    account: OnceCell<Account>,
-    ec2: aws_sdk_ec2::Client,
+    directory: Directory,
+    /// In saltgate's own scope, where the master's credentials are.
     ssm: aws_sdk_ssm::Client,
-    tagging: Throttle,
-    seeding: Throttle,
     preseed_path: String,
 }
 
 impl Aws {
-    pub async fn from_environment(preseed_path: String) -> Fallible<Self> {
+    pub async fn from_environment(watch: Watch, preseed_path: String) -> Fallible<Self> {
         // By default the SDK would wait for a reply for ever.
         let timeouts = TimeoutConfig::builder()
             .connect_timeout(Duration::from_secs(4))
@@ -44,14 +42,9 @@ impl Aws {
             Fault::BadSettings.because(format!("the AWS region is {}; set AWS_REGION to {expected}", quoted(named)))
         })?;
         Ok(Self {
-            ec2: aws_sdk_ec2::Client::new(&config),
             ssm: aws_sdk_ssm::Client::new(&config),
-            seeding: seeds::throttle(),
+            directory: Directory::new(config, region, watch),
             preseed_path,
-            config,
-            region,
-            account: OnceCell::new(),
-            tagging: receipts::throttle(),
         })
     }
 
@@ -59,33 +52,37 @@ impl Aws {
         Parameters(self.ssm.clone())
     }
 
-    async fn own_account(&self) -> Fallible<Account> {
-        let identity = aws_sdk_sts::Client::new(&self.config).get_caller_identity();
-        let identity = call("sts:GetCallerIdentity", identity.send()).await?;
-        let account = identity.account().and_then(|account| account.parse().ok());
-        account.ok_or_else(|| Fault::AwsFailed.because("sts:GetCallerIdentity named no account"))
+    /// Does some work in a scope. A failure says in which, and as whom.
+    async fn at<T>(&self, scope: &Scope, work: impl AsyncFnOnce(&Site) -> Fallible<T>) -> Fallible<T> {
+        let placed = |failure: Failure, role: &str| {
+            Failure { message: format!("in {scope}{role}: {failure}"), ..failure }.in_scope(scope)
+        };
+        let site = self.directory.site(scope).await.map_err(|failure| placed(failure, ""))?;
+        let result = work(&site).await;
+        result.map_err(|failure| {
+            placed(failure, &site.role.as_ref().map(|(arn, _)| format!(" as {arn}")).unwrap_or_default())
+        })
     }
 }
 
 impl Cloud for Aws {
     async fn home(&self) -> Fallible<Scope> {
-        let account = self.account.get_or_try_init(|| self.own_account()).await?;
-        Ok(Scope { account: account.clone(), region: self.region.clone() })
+        self.directory.home().await
     }
 
     async fn watched(&self) -> Fallible<Vec<Scope>> {
-        Ok(vec![self.home().await?])
+        self.directory.watched().await
     }
 
     async fn instances(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
-        inventory::describe(&self.ec2, scope, query).await
+        self.at(scope, async |site| inventory::describe(site.ec2(), scope, query).await).await
     }
 
-    async fn write_receipt(&self, _: &Scope, receipt: &Receipt) -> Fallible<()> {
-        receipts::write(&self.ec2, &self.tagging, receipt).await
+    async fn write_receipt(&self, scope: &Scope, receipt: &Receipt) -> Fallible<()> {
+        self.at(scope, async |site| receipts::write(site.ec2(), &site.tagging, receipt).await).await
     }
 
-    async fn console(&self, _: &Scope, instance: &InstanceId) -> Fallible<String> {
-        console::read(&self.ec2, instance).await
+    async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<String> {
+        self.at(scope, async |site| console::read(site.ec2(), instance).await).await
     }
 }

@@ -3,11 +3,8 @@
 use aws_sdk_ec2::types::Tag;
 use aws_sdk_ssm::types::{ParameterStringFilter, ParameterType};
 
-use super::{Aws, error::call};
+use super::{Aws, error::call, pages::all_pages};
 use crate::model::*;
-
-/// SSM filters page by page, so the one match may come after empty pages.
-const MAX_PAGES: usize = 200;
 
 /// How a parameter is stored.
 pub enum Storage {
@@ -20,34 +17,29 @@ impl Aws {
     /// Asks EC2 whether it would take a receipt for this instance.
     pub async fn rehearse_receipt(&self, instance: &Instance) -> Fallible<()> {
         let tag = Tag::builder().key(RECEIPT_TAG).value(instance.tag(RECEIPT_TAG).unwrap_or_default()).build();
-        let request = self.ec2.create_tags().dry_run(true).resources(instance.id.as_str()).tags(tag);
-        match call("ec2:CreateTags", request.send()).await {
-            Err(refusal) if !refusal.is("DryRunOperation") => Err(refusal.into()),
-            _ => Ok(()),
-        }
+        self.at(&instance.scope, async |site| {
+            let request = site.ec2().create_tags().dry_run(true).resources(instance.id.as_str()).tags(tag);
+            match call("ec2:CreateTags", request.send()).await {
+                Err(refusal) if !refusal.is("DryRunOperation") => Err(refusal.into()),
+                _ => Ok(()),
+            }
+        })
+        .await
     }
 
     pub async fn storage_of(&self, parameter: &str) -> Fallible<Storage> {
         let filter = ParameterStringFilter::builder().key("Name").option("Equals").values(parameter).build();
         let filter = filter.map_err(|error| Fault::AwsFailed.because(error.to_string()))?;
         let request = self.ssm.describe_parameters().parameter_filters(filter);
-        let mut token = None;
-        for _ in 0..MAX_PAGES {
-            let page = request.clone().max_results(50).set_next_token(token).send();
-            let page = call("ssm:DescribeParameters", page).await?;
-            if let Some(found) = page.parameters().first() {
-                return Ok(match found.r#type() {
-                    Some(ParameterType::SecureString) => {
-                        Storage::Encrypted(found.key_id().unwrap_or("alias/aws/ssm").into())
-                    }
-                    _ => Storage::Plain,
-                });
-            }
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                break;
-            }
-        }
-        Err(Fault::AwsFailed.because(format!("ssm:DescribeParameters did not list {parameter}")))
+        let found = all_pages("ssm:DescribeParameters", async |action, token| {
+            let page = call(action, request.clone().max_results(50).set_next_token(token).send()).await?;
+            Ok((page.parameters.unwrap_or_default(), page.next_token))
+        });
+        let missing = || Fault::AwsFailed.because(format!("ssm:DescribeParameters did not list {parameter}"));
+        let found = found.await?.pop().ok_or_else(missing)?;
+        Ok(match found.r#type() {
+            Some(ParameterType::SecureString) => Storage::Encrypted(found.key_id().unwrap_or("alias/aws/ssm").into()),
+            _ => Storage::Plain,
+        })
     }
 }

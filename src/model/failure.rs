@@ -50,6 +50,9 @@ pub struct Failure {
 }
 
 impl Failure {
+    pub fn scope(&self) -> Option<Scope> {
+        Some(Scope { account: self.account.clone()?, region: self.region.clone()? })
+    }
     pub fn in_scope(mut self, scope: &Scope) -> Self {
         self.account = Some(scope.account.clone());
         self.region = Some(scope.region.clone());

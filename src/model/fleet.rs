@@ -42,7 +42,9 @@ impl<'a> Fleet<'a> {
         let mut fits = self.named.get(&id.as_str().to_ascii_lowercase()).cloned().unwrap_or_default();
         fits.dedup_by(|a, b| a.id == b.id);
         fits.retain(|instance| self.templates.fit(id, instance));
-        Kin { fits, holders: self.holders.get(id).cloned().unwrap_or_default() }
+        let mut holders = self.holders.get(id).cloned().unwrap_or_default();
+        holders.retain(|(holder, _)| self.templates.cover_name(id, &holder.scope.account));
+        Kin { fits, holders }
     }
 }
 

@@ -20,6 +20,7 @@ mod rules;
 mod seed;
 mod template;
 mod text;
+mod watch;
 
 pub use check::*;
 pub use console::*;
@@ -41,3 +42,4 @@ pub use rules::*;
 pub use seed::*;
 pub use template::*;
 pub use text::*;
+pub use watch::*;

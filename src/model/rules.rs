@@ -34,5 +34,6 @@ pub struct Rules {
     pub revoke_on: RevokeOn,
     pub prune_orphans: bool,
     pub max_prune: usize,
+    pub salt_events: bool,
     pub dry_run: bool,
 }

@@ -16,19 +16,35 @@ pub fn emit(report: &Report, requests: &[Request]) {
 
 fn records(report: &Report, is_sweep: bool) -> Vec<Value> {
     let done = |count| if report.dry_run { 0 } else { count };
+    // A failure about one instance, such as a full set of tags, is not its scope's.
+    let of_scopes = report.errors.iter().chain(&report.warnings).filter(|failure| failure.instance_id.is_none());
+    let scope_errors = tally(of_scopes.filter_map(|failure| failure.account.as_ref().map(Account::as_str)));
     let totals = [
         ("Accepted", done(report.counts.accept)),
         ("Revoked", done(report.counts.revoke)),
         ("Held", report.counts.hold),
         ("Errors", report.errors.len()),
+        ("ScopeErrors", scope_errors.values().sum()),
         ("Sweeps", usize::from(is_sweep && report.errors.is_empty())),
     ];
-    let mut held = BTreeMap::new();
-    for decision in report.decisions.iter().filter(|decision| matches!(decision.verdict, Verdict::Hold(_))) {
-        *held.entry(decision.verdict.reason()).or_default() += 1;
-    }
+    let held = tally(
+        report
+            .decisions
+            .iter()
+            .map(|one| one.verdict)
+            .filter(|one| matches!(one, Verdict::Hold(_)))
+            .map(Verdict::reason),
+    );
     let by_reason = held.into_iter().map(|(reason, count)| record(&[("Held", count)], Some(("Reason", reason))));
-    std::iter::once(record(&totals, None)).chain(by_reason).collect()
+    let by_account =
+        scope_errors.into_iter().map(|(account, count)| record(&[("ScopeErrors", count)], Some(("Account", account))));
+    std::iter::once(record(&totals, None)).chain(by_reason).chain(by_account).collect()
+}
+
+fn tally<'a>(values: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, usize> {
+    let mut counts = BTreeMap::new();
+    values.for_each(|value| *counts.entry(value).or_default() += 1);
+    counts
 }
 
 fn record(metrics: &[(&str, usize)], dimension: Option<(&str, &str)>) -> Value {

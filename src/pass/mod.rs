@@ -1,6 +1,7 @@
 //! The pass that every entry point runs: observe, plan, act, read back, report.
 
 mod accept;
+mod announce;
 mod apply;
 mod command;
 mod delete;
@@ -46,6 +47,7 @@ struct Pass<'a, M, C> {
     event_id: Option<&'a str>,
     dry_run: bool,
     receipts: &'a receipts::Queue,
+    announcements: announce::Queue,
     on_change: fn(&Decision),
     clock: Clock,
 }
@@ -117,11 +119,29 @@ impl<M: Master, C: Cloud> Gate<M, C> {
         // Each master is settled on its own, so that a slow one delays no other.
         let passes = self.masters.iter().map(async |master| {
             let (cloud, rules, on_change) = (&self.cloud, &self.rules, self.on_change);
-            let pass = Pass { master, cloud, rules, scopes, occasion, event_id, dry_run, receipts, on_change, clock };
-            match occasion {
-                Occasion::Event { instance, scope, state, .. } => pass.wait(instance, scope, *state).await,
-                _ => pass.command().await,
-            }
+            let (announcements, sender) = announce::sender(master);
+            let pass = Pass {
+                master,
+                cloud,
+                rules,
+                scopes,
+                occasion,
+                event_id,
+                dry_run,
+                receipts,
+                announcements,
+                on_change,
+                clock,
+            };
+            let work = async move {
+                match occasion {
+                    Occasion::Event { instance, scope, state, .. } => pass.wait(instance, scope, *state).await,
+                    _ => pass.command().await,
+                }
+            };
+            let (mut ledger, unsent) = tokio::join!(work, sender);
+            unsent.into_iter().for_each(|failure| ledger.warn(failure));
+            ledger
         });
         join_all(passes).await.into_iter().for_each(|one| ledger.merge(one));
         command::refusals(occasion, &mut ledger);
@@ -150,6 +170,12 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             ..Look::default()
         };
         self.apply(plan.steps, &mut look).await;
+        for decision in
+            look.decisions.iter().filter(|one| one.verdict.is_change() && self.rules.salt_events && !self.dry_run)
+        {
+            self.announcements
+                .add(decision, decision.instance_id.as_ref().and_then(|id| sight.inventory.instances.get(id)));
+        }
         self.discard(plan.discards, &mut look).await;
         plan.adoptions.into_iter().for_each(|(scope, receipt)| self.receipts.add(scope, receipt));
         Ok(look)

@@ -14,15 +14,18 @@ use tokio::time::Instant;
 
 use super::Pass;
 use crate::{
+    clock,
     model::*,
-    plan::{self, Plan, Snapshot},
+    plan::{self, Occasion, Plan, Snapshot},
     ports::{Cloud, Master},
 };
 
 /// The most calls to EC2 that are under way at once.
-const AT_ONCE: usize = 8;
-/// How long a waiter believes that EC2 does not know an id.
+const AT_ONCE: usize = 16;
+/// How long a waiter believes that EC2 does not know an id, or that another scope is down.
 const DOUBT: Duration = Duration::from_secs(30);
+/// How long an event waits for a call to another scope than its own.
+const ASIDE_LIMIT: Duration = Duration::from_secs(10);
 /// How long it goes by what a console showed.
 const CONSOLE_AGE: Duration = Duration::from_secs(10);
 /// Each answer can raise new questions. Whatever is still open after this many is held.
@@ -36,12 +39,21 @@ pub struct Sight {
     pub failures: Vec<Failure>,
 }
 
+impl Sight {
+    fn note_silent(&mut self, scope: &Scope, failure: Failure) {
+        if self.inventory.silent.insert(scope.clone()) {
+            self.failures.push(failure.in_scope(scope));
+        }
+    }
+}
+
 /// What a waiter remembers of EC2's answers, so that a look does not ask it all again.
 #[derive(Default)]
 pub struct Memory {
     /// The instance ids and names that EC2 did not know, as with junk keys.
     ids: HashMap<InstanceId, Instant>,
     names: HashMap<MinionId, Instant>,
+    silent: HashMap<Scope, (Instant, Failure)>,
     consoles: HashMap<InstanceId, (Instant, Fallible<Console>)>,
 }
 
@@ -83,7 +95,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             Vec::from_iter(ids.iter().filter(|id| !sight.inventory.instances.contains_key(*id)).cloned())
         };
         let elsewhere = self.scopes.iter().filter(|other| *other != scope);
-        self.ask(elsewhere, &Vec::from_iter(Query::by_id(&missing(&sight))), &mut sight).await;
+        self.ask_around(elsewhere, &Vec::from_iter(Query::by_id(&missing(&sight))), &mut sight, memory).await;
 
         if sight.inventory.silent.is_empty() {
             memory.ids.extend(missing(&sight).into_iter().map(|id| (id, Instant::now())));
@@ -134,7 +146,10 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
 
         let ids = Vec::from_iter(ids);
         let queries = Vec::from_iter(Query::by_id(&ids).chain(Query::by_name(&fresh, &self.rules.templates)));
-        self.ask(self.scopes, &queries, sight).await;
+        let is_concerned = |scope: &&Scope| {
+            !ids.is_empty() || fresh.iter().any(|name| self.rules.templates.cover_name(name, &scope.account))
+        };
+        self.ask_around(self.scopes.iter().filter(is_concerned), &queries, sight, memory).await;
 
         if sight.inventory.silent.is_empty() {
             let fleet = Fleet::new(self.rules, &sight.inventory);
@@ -165,23 +180,55 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         }
     }
 
+    /// As `ask`, but a scope that has just failed is not waited for again.
+    async fn ask_around(
+        &self,
+        scopes: impl Iterator<Item = &Scope>,
+        queries: &[Query],
+        sight: &mut Sight,
+        memory: &mut Memory,
+    ) {
+        let scopes = Vec::from_iter(scopes.filter(|_| !queries.is_empty()));
+        memory.silent.retain(|_, (since, _)| since.elapsed() < DOUBT);
+        for (scope, (_, failure)) in scopes.iter().filter_map(|scope| memory.silent.get_key_value(*scope)) {
+            sight.note_silent(scope, failure.clone());
+        }
+        let known = sight.failures.len();
+        self.ask(scopes, queries, sight).await;
+        for failure in &sight.failures[known..] {
+            let scope = failure.scope().filter(|scope| self.is_aside(scope));
+            memory.silent.extend(scope.map(|scope| (scope, (Instant::now(), failure.clone()))));
+        }
+    }
+
+    fn is_aside(&self, scope: &Scope) -> bool {
+        matches!(self.occasion, Occasion::Event { scope: own, .. } if own != scope)
+    }
+
+    async fn ask_once(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
+        let answer = self.cloud.instances(scope, query);
+        if !self.is_aside(scope) {
+            return answer.await;
+        }
+        let too_slow =
+            |limit: Duration| Fault::AwsFailed.because(format!("{scope} gave no answer in {} s", limit.as_secs()));
+        clock::within(ASIDE_LIMIT, answer).await.map_err(too_slow)?
+    }
+
     /// Puts every query to every scope. One that fails is noted, and stops no other.
     pub(super) async fn ask(&self, scopes: impl IntoIterator<Item = &Scope>, queries: &[Query], sight: &mut Sight) {
         // A scope that failed once in this look would only hold it up again.
         let scopes = Vec::from_iter(scopes.into_iter().filter(|scope| !sight.inventory.silent.contains(scope)));
         let calls = scopes.into_iter().flat_map(|scope| queries.iter().map(move |query| (scope, query)));
         let mut answers = stream::iter(calls)
-            .map(async |(scope, query)| (scope, self.cloud.instances(scope, query).await))
+            .map(async |(scope, query)| (scope, self.ask_once(scope, query).await))
             .buffer_unordered(AT_ONCE);
         while let Some((scope, answer)) = answers.next().await {
             match answer {
                 Ok(instances) => {
                     sight.inventory.instances.extend(instances.into_iter().map(|one| (one.id.clone(), one)))
                 }
-                Err(failure) if sight.inventory.silent.insert(scope.clone()) => {
-                    sight.failures.push(failure.in_scope(scope))
-                }
-                Err(_) => {}
+                Err(failure) => sight.note_silent(scope, failure),
             }
         }
     }

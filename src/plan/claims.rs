@@ -30,7 +30,14 @@ impl<'a> Sorter<'a, '_> {
     fn place(&mut self, name: &str, key: &'a Key) {
         let Snapshot { rules, inventory, .. } = *self.world;
         let id = name.parse::<MinionId>().ok();
-        let carried = id.as_ref().map(|id| rules.templates.carried(id)).unwrap_or_default();
+        let mut carried = id.as_ref().map(|id| rules.templates.carried(id)).unwrap_or_default();
+        // A template that is bound to one account says nothing about an instance of another.
+        if let (Some(id), Some(instance)) = (&id, carried.first().and_then(|first| inventory.instances.get(first)))
+            && carried.len() == 1
+            && !rules.templates.cover_carrier(id, &instance.scope.account)
+        {
+            carried.clear();
+        }
         let is_name = id.as_ref().is_some_and(|id| rules.templates.name_only().any(|one| one.has_shape(id)));
 
         if let (Some(state), Some(fingerprint)) = (key.state(), key.fingerprint()) {

@@ -16,7 +16,7 @@ type Owner<'a> = Result<(&'a Instance, Bond), Stop>;
 
 pub fn of<'a>(world: &Snapshot, claim: &Claim, kin: &Kin<'a>, plan: &mut Plan) -> Owner<'a> {
     // A silent scope may have a twin, or the holder of the receipt.
-    if !world.inventory.silent.is_empty() {
+    if world.inventory.silent.iter().any(|scope| world.rules.templates.cover_name(&claim.id, &scope.account)) {
         return Err(claims::unknown(world));
     }
     if claim.key.is(KeyState::Accepted) { accepted(world, claim, kin, plan) } else { waiting(world, claim, kin, plan) }

@@ -27,11 +27,12 @@ pub fn absent(world: &Snapshot, claim: &Claim, id: &InstanceId, plan: &mut Plan)
     // EC2 forgets a terminated instance within the hour, and is slow to list a new one. Only the
     // event can tell the two apart.
     let Occasion::Event { instance, scope, state: State::Terminated, .. } = world.occasion else { return false };
-    if instance == id {
+    let is_accounted_for = instance == id && world.rules.templates.cover_carrier(&claim.id, &scope.account);
+    if is_accounted_for {
         let decision = claim.decision(Revoke::Terminated, "the event says terminated, and EC2 no longer lists it");
         claim.delete(decision.on_id(id, Some(scope)), plan);
     }
-    instance == id
+    is_accounted_for
 }
 
 pub fn unexpired(world: &Snapshot, instance: &Instance) -> Result<String, Stop> {

@@ -67,6 +67,13 @@ impl<V: Vault> Master for SaltApi<V> {
             _ => Err(malformed("key.gen_accept")),
         }
     }
+
+    /// Not through `/hook`, which would put saltgate's token on the bus too.
+    async fn announce(&self, tag: &str, data: Value) -> Fallible<()> {
+        self.call(&json!({"client": "runner", "fun": "event.send", "kwarg": {"tag": tag, "data": data}}))
+            .await
+            .map(drop)
+    }
 }
 
 /// Every state must be there: a listing without the rejected keys would lift every ban.

@@ -61,8 +61,10 @@ pub fn answer(reply: &Reply, call: &Value, login: &Login) -> Fallible<Answer> {
         _ => {}
     }
     let mut first = first_return(reply)?;
-    let succeeded = first.pointer("/data/success") == Some(&Value::Bool(true));
-    match first.pointer_mut("/data/return").map(Value::take) {
+    // A runner's result comes bare, and a wheel's in an envelope.
+    let (success, result) = if client == "runner" { ("", "") } else { ("/data/success", "/data/return") };
+    let succeeded = first.pointer(success) == Some(&Value::Bool(true));
+    match first.pointer_mut(result).map(Value::take) {
         // A TypeError comes back as a success, with a string where the result should be.
         // That of `key.gen_accept` is not quoted, as it could hold the private key.
         Some(Value::String(error)) if function != "key.gen_accept" => Err(exception(function, &error, login)),

@@ -33,6 +33,16 @@ impl Given {
         Self(SPECS.iter().map(|spec| (spec.name, value(spec))).collect())
     }
 
+    /// Each setting's name, value and source. Call it only once the values have been accepted.
+    pub(super) fn describe(&self) -> Vec<(&'static str, String, String)> {
+        let describe = |spec: &Spec| {
+            let Value { text, source } = &self.0[spec.name];
+            let is_hidden = spec.name == "ExternalId" && !text.is_empty();
+            (spec.name, if is_hidden { "(hidden)".into() } else { text.clone() }, source.clone())
+        };
+        SPECS.iter().map(describe).collect()
+    }
+
     /// Reads a setting. An error of `parse` finishes the sentence "expected …".
     pub(super) fn one<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Fallible<T> {
         let text = &self.0[name].text;
@@ -65,7 +75,8 @@ impl Given {
     pub(super) fn refuse(&self, name: &str, value: &str, expected: impl Display) -> Failure {
         let Value { text, source } = &self.0[name];
         // A login is easily put in the address, or in place of its parameter's name.
-        let may_be_secret = name.ends_with("Parameter") || name == "SaltApiUrls" && text.contains('@');
+        let may_be_secret =
+            name.ends_with("Parameter") || name == "ExternalId" || name == "SaltApiUrls" && text.contains('@');
         let value = if may_be_secret { "a value that is not shown, as it may be secret".into() } else { quoted(value) };
         Fault::BadSettings.because(format!("{name} ({source}) has {value}; expected {expected}"))
     }

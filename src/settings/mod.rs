@@ -17,6 +17,9 @@ use crate::{model::*, salt::Secrets};
 pub struct Settings {
     pub masters: Vec<Url>,
     pub secrets: Secrets,
+    pub watch: Watch,
+    /// Each setting's name, value and source, fit to be shown.
+    pub described: Vec<(&'static str, String, String)>,
     pub preseed_path: String,
     pub rules: Rules,
 }
@@ -34,7 +37,25 @@ impl Settings {
                 MinionIdTemplates, with an instance id, without * or _, and without a dot at either end";
             return Err(given.refuse("Admission", "preseed", expected));
         }
-        Ok(Self { masters, secrets, preseed_path: given.one("PreseedPath", values::parameter_path)?, rules })
+        let watch = watch(given)?;
+        // Its keys would all look like orphans.
+        if let Some(template) =
+            rules.templates.0.iter().find(|one| one.account.as_ref().is_some_and(|id| watch.rules_out(id)))
+        {
+            return Err(given.refuse(
+                "MinionIdTemplates",
+                &template.to_string(),
+                "an account that is watched after the @",
+            ));
+        }
+        Ok(Self {
+            masters,
+            secrets,
+            watch,
+            described: given.describe(),
+            preseed_path: given.one("PreseedPath", values::parameter_path)?,
+            rules,
+        })
     }
 
     /// Settings by name, with a master that is never called.
@@ -58,6 +79,25 @@ fn masters(given: &Given) -> Fallible<Vec<Url>> {
         ));
     }
     Ok(urls)
+}
+
+fn watch(given: &Given) -> Fallible<Watch> {
+    let accounts = if given.one("Accounts", |text| Ok::<_, &str>(text.eq_ignore_ascii_case("organization")))? {
+        Accounts::Organization
+    } else {
+        let account = |text: &str| text.parse().map_err(|_| "account ids of 12 digits, or the word organization alone");
+        Some(given.list("Accounts", account)?)
+            .filter(|listed| !listed.is_empty())
+            .map_or(Accounts::Own, Accounts::Listed)
+    };
+    Ok(Watch {
+        accounts,
+        excluded: given.list("ExcludedAccounts", str::parse)?,
+        regions: given.list("Regions", str::parse)?,
+        member_role: given.one("MemberRoleName", values::role_name)?,
+        hop_role: given.optional("HopRoleArn", values::role_arn)?,
+        external_id: given.optional("ExternalId", values::external_id)?,
+    })
 }
 
 fn rules(given: &Given) -> Fallible<Rules> {
@@ -85,6 +125,7 @@ fn rules(given: &Given) -> Fallible<Rules> {
         admission: given.one("Admission", values::choice)?,
         window: given.one("AdmissionWindow", values::duration)?,
         key_wait: given.one("KeyWait", values::duration)?,
+        salt_events: given.one("SaltEvents", values::switch)?,
         dry_run: given.one("DryRun", values::switch)?,
     })
 }

@@ -17,7 +17,7 @@ const SWITCH: &str = "BOOL";
 
 #[rustfmt::skip]
 pub const SPECS: &[Spec] = &[
-    spec("SaltApiUrls", "URLS", "", "salt-api's address (required)"),
+    spec("SaltApiUrls", "URLS", "", "salt-api's address, one for each master (required)"),
     spec("AllowPlainHttp", SWITCH, "false", "Allow http:// to other hosts than loopback"),
     spec("CredentialsParameter", "NAME", "/saltgate/credentials", "The SSM parameter with salt-api's login"),
     spec("CaParameter", "NAME", "", "The SSM parameter with a private CA or a certificate to pin; else public roots"),
@@ -35,6 +35,13 @@ pub const SPECS: &[Spec] = &[
     spec("PruneOrphans", SWITCH, "false", "Let a sweep delete accepted keys that no instance has"),
     spec("MaxPrune", "COUNT", "10", "With more orphans than this, a sweep deletes none"),
     spec("PreseedPath", "PATH", "/saltgate/keys", "The SSM path under which preseeded keys wait"),
+    spec("Accounts", "IDS", "", "The accounts to watch, or `organization`; else its own"),
+    spec("ExcludedAccounts", "IDS", "", "Accounts not to watch"),
+    spec("Regions", "REGIONS", "", "The regions to watch; else its own"),
+    spec("MemberRoleName", "NAME", "saltgate-member", "The role to assume in each other account"),
+    spec("HopRoleArn", "ARN", "", "A role to pass through on the way to those"),
+    spec("ExternalId", "ID", "", "The external id that the roles ask for"),
+    spec("SaltEvents", SWITCH, "false", "Put each accept and revocation on the master's event bus"),
     spec("DryRun", SWITCH, "false", "Decide and report, but write nothing"),
 ];
 

@@ -52,6 +52,12 @@ fn a_bad_value_is_named_with_its_source_and_what_would_be_right() {
         ("ProtectedMinions", "db1 db2", "commas"),
         ("ProtectedMinions", "db[", "glob"),
         ("MinionIdTemplates", "{id}", "{instance_id}"),
+        ("Accounts", "organization, 111122223333", "alone"),
+        ("ExcludedAccounts", "1111", "12 digits"),
+        ("Regions", "us-east-1a", "us-east-1"),
+        ("MemberRoleName", "arn:aws:iam::111122223333:role/x", "not its ARN"),
+        ("HopRoleArn", "saltgate-hop", "arn:aws:iam"),
+        ("ExternalId", "two words", "not shown"),
     ] {
         let message = refusal(&[(name, value)]);
         assert!(message.starts_with(name) && message.contains(hint), "{message}");

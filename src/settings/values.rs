@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use strum::VariantNames;
 use url::{Host, Url};
 
-use crate::model::is_id_char;
+use crate::model::{Account, is_id_char};
 
 type Read<T> = Result<T, &'static str>;
 
@@ -79,6 +79,25 @@ pub fn profile(text: &str) -> Read<String> {
     let is_name = text.chars().all(|c| is_id_char(c) || "+=@".contains(c));
     let is_arn = text.starts_with("arn:") && text.contains(":instance-profile/");
     (is_name || is_arn).then(|| text.into()).ok_or("the name or ARN of an instance profile, not of its role")
+}
+
+/// It may have a path before it.
+pub fn role_name(text: &str) -> Read<String> {
+    let is_name = text.chars().all(|c| is_id_char(c) || "+=,@/".contains(c));
+    is_name
+        .then(|| text.trim_start_matches('/').into())
+        .ok_or("a role's name, such as saltgate-member, and not its ARN")
+}
+
+pub fn role_arn(text: &str) -> Read<String> {
+    let is_arn = matches!(Vec::from_iter(text.splitn(6, ':'))[..], ["arn", _, "iam", "", account, role]
+        if account.parse::<Account>().is_ok() && role.strip_prefix("role/").is_some_and(|name| role_name(name).is_ok()));
+    is_arn.then(|| text.into()).ok_or("an ARN such as arn:aws:iam::111122223333:role/saltgate-hop")
+}
+
+pub fn external_id(text: &str) -> Read<String> {
+    let is_id = (2..=1224).contains(&text.len()) && text.chars().all(|c| is_id_char(c) || "+=,@:/".contains(c));
+    is_id.then(|| text.into()).ok_or("2 to 1,224 characters of A-Z a-z 0-9 _ + = , . @ : / -")
 }
 
 pub fn glob(text: &str) -> Result<Glob, String> {

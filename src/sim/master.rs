@@ -213,6 +213,10 @@ impl Master for SimMaster {
         self.call(Op::Delete, names(entries.iter().map(|entry| &entry.1)), write).await.map(drop)
     }
 
+    async fn announce(&self, _: &str, _: serde_json::Value) -> Fallible<()> {
+        Err(Fault::SaltMisconfigured.because("the simulated master has no event bus"))
+    }
+
     async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>> {
         let public = self.lock().new_public_key();
         let mut is_made = false;

@@ -15,7 +15,7 @@ pub use field::Field;
 use regex::Regex;
 pub use suggest::suggest_template;
 
-use super::{Instance, InstanceId, MinionId};
+use super::{Account, Instance, InstanceId, MinionId};
 
 #[derive(Debug, PartialEq, Eq)]
 enum Part {
@@ -28,6 +28,8 @@ enum Part {
 pub struct Template {
     source: String,
     parts: Vec<Part>,
+    /// The one account that it holds for, if it ends in `@`.
+    pub account: Option<Account>,
     /// The shape, once greedy and once lazy, with a group for each field. A name that the two
     /// split differently has more than one reading.
     shapes: [Regex; 2],
@@ -41,6 +43,10 @@ impl Template {
         })
     }
 
+    pub fn covers(&self, account: &Account) -> bool {
+        self.account.as_ref().is_none_or(|bound| bound == account)
+    }
+
     pub fn carries_instance_id(&self) -> bool {
         self.fields().any(Field::is_instance_id)
     }
@@ -52,7 +58,9 @@ impl Template {
             Part::Field(_) => true,
             Part::Anything => false,
         };
-        self.carries_instance_id() && self.parts.iter().all(is_plain) && self.source.trim_matches('.') == self.source
+        let has_outer_dot =
+            self.source.starts_with('.') || matches!(self.parts.last(), Some(Part::Text(text)) if text.ends_with('.'));
+        self.carries_instance_id() && self.parts.iter().all(is_plain) && !has_outer_dot
     }
 
     pub fn has_shape(&self, id: &MinionId) -> bool {
@@ -103,7 +111,7 @@ impl Template {
                 found.is_some_and(|found| found == text || caseless && found.eq_ignore_ascii_case(&text))
             });
         }
-        ends.last() == Some(&name.len())
+        ends.last() == Some(&name.len()) && self.covers(&instance.scope.account)
     }
 
     /// The name that this gives an instance, with any `*` left in.
@@ -115,7 +123,8 @@ impl Template {
                 Part::Field(field) => field.value(instance),
                 Part::Anything => Some("*".into()),
             })
-            .collect()
+            .collect::<Option<_>>()
+            .filter(|_| self.covers(&instance.scope.account))
     }
 }
 
@@ -131,6 +140,18 @@ pub struct Templates(pub Vec<Template>);
 impl Templates {
     pub fn fit(&self, id: &MinionId, instance: &Instance) -> bool {
         self.0.iter().any(|template| template.fits(id, instance))
+    }
+
+    /// Whether an instance of this account could own a key that carries its id.
+    pub fn cover_carrier(&self, id: &MinionId, account: &Account) -> bool {
+        // Most fleets bind no template, and need no second match for each key.
+        self.0.iter().all(|template| template.account.is_none())
+            || self.0.iter().any(|one| one.carries_instance_id() && one.covers(account) && one.has_shape(id))
+    }
+
+    /// Whether an instance of this account could own a name-only key.
+    pub fn cover_name(&self, id: &MinionId, account: &Account) -> bool {
+        self.name_only().any(|template| template.covers(account) && template.has_shape(id))
     }
 
     /// Those whose names say nothing of the instance id.

@@ -14,7 +14,14 @@ impl FromStr for Template {
         if source.len() > 400 {
             return Err("a template of at most 400 characters".into());
         }
-        let parts = parts(source)?;
+        // A tag's key may have an @ too.
+        let (body, account) = match source.rsplit_once('@').filter(|(_, account)| !account.contains('}')) {
+            Some((body, account)) => {
+                (body, Some(account.parse().map_err(|expected| format!("{expected} after the @"))?))
+            }
+            None => (source, None),
+        };
+        let parts = parts(body)?;
         let pattern: String = (parts.iter())
             .map(|part| match part {
                 Part::Text(text) => regex::escape(text),
@@ -26,7 +33,7 @@ impl FromStr for Template {
             let regex = RegexBuilder::new(&format!("^{pattern}$")).swap_greed(lazy).build();
             regex.map_err(|_| "a template with fewer placeholders")
         };
-        let template = Self { source: source.into(), shapes: [shape(false)?, shape(true)?], parts };
+        let template = Self { source: source.into(), shapes: [shape(false)?, shape(true)?], parts, account };
         if template.parts.contains(&Part::Anything) && !template.carries_instance_id() {
             return Err("{instance_id} or {instance_hex} in a template that has a *".into());
         }

@@ -98,3 +98,11 @@ fn suggestions_name_the_template_that_would_fit() {
         assert_eq!(suggest_template(&name.parse().unwrap(), &instance).as_deref(), expected);
     }
 }
+
+#[test]
+fn a_template_bound_to_an_account_holds_only_there() {
+    assert!(fits("{tag:Role}@111122223333", "web"));
+    assert!(!fits("{tag:Role}@444455556666", "web"));
+    assert!("{tag:a@b}".parse::<Template>().unwrap().account.is_none());
+    assert!("{instance_id}@prod".parse::<Template>().unwrap_err().contains("12 digits"));
+}

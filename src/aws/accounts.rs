@@ -1,0 +1,153 @@
+//! Finding the watched scopes, and getting clients for each.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{BTreeSet, HashMap},
+    rc::Rc,
+    time::{Duration, SystemTime},
+};
+
+use aws_config::SdkConfig;
+use aws_sdk_organizations::types::AccountState;
+use tokio::time::Instant;
+
+use super::{error::call, pages::all_pages, receipts, roles::Role, seeds, throttle::Throttle};
+use crate::model::*;
+
+/// How long the organization's list is used. A sweep admits a new account's first minions.
+const LIST_AGE: Duration = Duration::from_mins(5);
+
+pub struct Directory {
+    config: SdkConfig,
+    region: Region,
+    watch: Watch,
+    hop: Option<Role>,
+    identity: tokio::sync::OnceCell<Identity>,
+    organization: RefCell<Option<(Instant, Vec<Account>)>>,
+    members: RefCell<HashMap<Account, Rc<Role>>>,
+    sites: RefCell<HashMap<Scope, Rc<Site>>>,
+}
+
+struct Identity {
+    account: Account,
+    partition: String,
+}
+
+/// The clients for one scope, each made when it is first needed.
+pub struct Site {
+    config: SdkConfig,
+    /// `None` in saltgate's own account.
+    pub role: Option<(String, SystemTime)>,
+    ec2: OnceCell<aws_sdk_ec2::Client>,
+    ssm: OnceCell<aws_sdk_ssm::Client>,
+    pub tagging: Throttle,
+    pub seeding: Throttle,
+}
+
+impl Site {
+    pub fn ec2(&self) -> &aws_sdk_ec2::Client {
+        self.ec2.get_or_init(|| aws_sdk_ec2::Client::new(&self.config))
+    }
+
+    pub fn ssm(&self) -> &aws_sdk_ssm::Client {
+        self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config))
+    }
+}
+
+impl Directory {
+    pub fn new(config: SdkConfig, region: Region, watch: Watch) -> Self {
+        let hop = watch.hop_role.clone().map(|arn| Role::new(arn, watch.external_id.clone()));
+        let (identity, organization, members, sites) = Default::default();
+        Self { config, region, watch, hop, identity, organization, members, sites }
+    }
+
+    pub async fn home(&self) -> Fallible<Scope> {
+        Ok(Scope { account: self.identity().await?.account.clone(), region: self.region.clone() })
+    }
+
+    pub async fn watched(&self) -> Fallible<Vec<Scope>> {
+        let accounts = match &self.watch.accounts {
+            Accounts::Own => vec![self.home().await?.account],
+            Accounts::Listed(listed) => listed.clone(),
+            Accounts::Organization => self.organization().await?,
+        };
+        let regions =
+            if self.watch.regions.is_empty() { std::slice::from_ref(&self.region) } else { &self.watch.regions };
+        let accounts = accounts.iter().filter(|account| !self.watch.excluded.contains(account));
+        let scopes = accounts.flat_map(|account| {
+            regions.iter().map(|region| Scope { account: account.clone(), region: region.clone() })
+        });
+        // With no scope to ask, every instance would be absent, and every key an orphan.
+        let scopes = Some(Vec::from_iter(BTreeSet::from_iter(scopes))).filter(|scopes| !scopes.is_empty());
+        scopes.ok_or_else(|| {
+            Fault::BadSettings.because("ExcludedAccounts leaves no account to watch; change it or Accounts")
+        })
+    }
+
+    pub async fn site(&self, scope: &Scope) -> Fallible<Rc<Site>> {
+        let Identity { account: own, partition } = self.identity().await?;
+        let (config, role) = if scope.account == *own {
+            (self.config.clone(), None)
+        } else {
+            let arn = format!("arn:{partition}:iam::{}:role/{}", scope.account, self.watch.member_role);
+            let new = || Rc::new(Role::new(arn.clone(), self.watch.external_id.clone()));
+            let role = self.members.borrow_mut().entry(scope.account.clone()).or_insert_with(new).clone();
+            let assumed = role.assumed(self.gateway()).await?;
+            (assumed.config, Some((role.arn.clone(), assumed.expires)))
+        };
+        let mut sites = self.sites.borrow_mut();
+        if let Some(site) = sites.get(scope).filter(|site| site.role == role) {
+            return Ok(site.clone());
+        }
+        let config = config.into_builder().region(aws_config::Region::new(scope.region.to_string())).build();
+        let (ec2, ssm) = Default::default();
+        let site = Rc::new(Site { config, role, ec2, ssm, tagging: receipts::throttle(), seeding: seeds::throttle() });
+        sites.insert(scope.clone(), site.clone());
+        Ok(site)
+    }
+
+    /// Who asks for the member roles, and for the organization's accounts.
+    async fn gateway(&self) -> Fallible<SdkConfig> {
+        match &self.hop {
+            Some(hop) => Ok(hop.assumed(async { Ok(self.config.clone()) }).await?.config),
+            None => Ok(self.config.clone()),
+        }
+    }
+
+    async fn identity(&self) -> Fallible<&Identity> {
+        let ask = async || {
+            let request = aws_sdk_sts::Client::new(&self.config).get_caller_identity();
+            let reply = call("sts:GetCallerIdentity", request.send()).await?;
+            let account = reply.account().and_then(|account| account.parse().ok());
+            Ok(Identity {
+                account: account.ok_or_else(|| Fault::AwsFailed.because("sts:GetCallerIdentity named no account"))?,
+                partition: reply.arn().and_then(|arn| arn.split(':').nth(1)).unwrap_or("aws").into(),
+            })
+        };
+        self.identity.get_or_try_init(ask).await
+    }
+
+    async fn organization(&self) -> Fallible<Vec<Account>> {
+        if let Some((_, accounts)) =
+            self.organization.borrow().as_ref().filter(|(listed, _)| listed.elapsed() < LIST_AGE)
+        {
+            return Ok(accounts.clone());
+        }
+        let accounts = list_accounts(&self.gateway().await?).await.map_err(|failure| {
+            let advice = "Accounts=organization needs the management account or a delegated administrator, or a HopRoleArn in one";
+            Failure { message: format!("{failure} ({advice})"), ..failure }
+        })?;
+        self.organization.replace(Some((Instant::now(), accounts.clone())));
+        Ok(accounts)
+    }
+}
+
+async fn list_accounts(config: &SdkConfig) -> Fallible<Vec<Account>> {
+    let client = aws_sdk_organizations::Client::new(config);
+    all_pages("organizations:ListAccounts", async |action, token| {
+        let page = call(action, client.list_accounts().set_next_token(token).send()).await?;
+        let active = page.accounts().iter().filter(|account| account.state() == Some(&AccountState::Active));
+        Ok((active.filter_map(|account| account.id()?.parse().ok()).collect(), page.next_token))
+    })
+    .await
+}
