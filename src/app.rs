@@ -16,6 +16,7 @@ use crate::{
 pub struct App {
     gate: Gate<SaltApi<Parameters>, Aws>,
     secrets: Secrets,
+    described: Vec<doctor::Described>,
 }
 
 impl App {
@@ -24,12 +25,16 @@ impl App {
         let cloud = Aws::from_environment(settings.watch, settings.preseed_path).await?;
         let master = |url| SaltApi::new(url, settings.secrets.clone(), cloud.parameters());
         let masters = settings.masters.into_iter().map(master).collect();
-        Ok(Self { gate: Gate { masters, cloud, rules: settings.rules, on_change }, secrets: settings.secrets })
+        Ok(Self {
+            gate: Gate { masters, cloud, rules: settings.rules, on_change },
+            secrets: settings.secrets,
+            described: settings.described,
+        })
     }
 
     pub async fn run(&self, requests: &[Request]) -> Report {
         match requests {
-            [Request::Doctor] => doctor::examine(&self.gate, &self.secrets, Timestamp::now()).await,
+            [Request::Doctor] => doctor::examine(&self.gate, &self.secrets, &self.described, Timestamp::now()).await,
             _ => self.gate.run(requests, Clock::starting_at(Timestamp::now())).await,
         }
     }

@@ -1,6 +1,7 @@
 """`doctor` names what is wrong and its fix, fails only for what would stop a pass, and changes nothing."""
 
 import json
+import re
 import ssl
 from datetime import timedelta
 
@@ -14,8 +15,8 @@ from rig.proxy import Proxy, error_page
 from rig.saltgate import CA_PARAMETER, CREDENTIALS_PARAMETER, store_login
 from tests.support import NOBODY
 
-ORDER = ["settings", "identity", "inventory", "receipts", "parameters", "kms", "reach", "tls", "login", "wheel", "acl"]
-ORDER += ["events", "speed", "templates", "auto_accept", "fingerprints", "names"]
+ORDER = ["settings", "setting", "identity", "inventory", "receipts", "parameters", "kms", "reach", "tls", "login"]
+ORDER += ["wheel", "acl", "events", "speed", "templates", "auto_accept", "fingerprints", "names"]
 
 
 class Findings:
@@ -73,11 +74,28 @@ def test_people_get_a_table_with_the_fixes(gate, salt):
     assert run.exit_code == 0
     assert "the password and the token travel unencrypted" in run.stdout
     assert "Fix: give salt-api ssl_crt" in run.stdout
+    assert re.search(r"KeyWait +setting +pass +0s \(SALTGATE_KEY_WAIT\)", run.stdout)
+
+
+def test_each_setting_is_shown_with_its_source_but_the_external_id_is_hidden(gate):
+    run = gate.run("doctor", "--json", "--admission", "tag", ExternalId="open-sesame", MaxPrune="7")
+    shown = {one["subject"]: one["detail"] for one in run.report["checks"] if one["check"] == "setting"}
+    assert shown["Admission"] == "tag (--admission)"
+    assert shown["MaxPrune"] == "7 (SALTGATE_MAX_PRUNE)"
+    assert shown["HopRoleArn"] == "not set (default)"
+    assert shown["ExternalId"] == "(hidden) (SALTGATE_EXTERNAL_ID)"
+    assert "open-sesame" not in gate.output
+
+
+def test_salt_events_without_the_runner_is_only_a_warning(doctor):
+    found = doctor(SaltEvents="true")
+    assert found.names("fail") == []
+    assert "add event.send$ under '@runner'" in found.said("acl", "warn")
 
 
 def test_without_an_aws_identity_the_rest_is_skipped(aws, doctor, salt):
     aws.refuse("sts:GetCallerIdentity", "ExpiredToken")
-    assert doctor().names("skip") == ORDER[2:-1]
+    assert doctor().names("skip") == ORDER[3:-1]
     assert salt.calls == []
 
 
@@ -170,7 +188,7 @@ def test_keys_are_counted_and_the_missing_template_is_suggested(aws, doctor, key
         keys.plant(name, "accepted")
     found = doctor(ProtectedMinions="bastion")
     assert "{instance_id} covers 1; protected: 1" in found.said("templates", "pass")
-    for words in ["{private_dns} (covers 2)", f"no instance: 1 ({NOBODY})", 'alone: 1 ("packer-1")']:
+    for words in ["{private_dns} (covers 2)", f"no instance: 1 ({NOBODY})", 'alone: 1 ("packer-1")', "not watched"]:
         assert words in found.said("templates", "warn")
 
     found = doctor(MinionIdTemplates="{instance_id},{private_dns}")

@@ -1,6 +1,6 @@
 //! Judging the settings and the AWS side.
 
-use super::finding::Finding;
+use super::{Described, finding::Finding};
 use crate::{aws::Storage, model::*};
 
 /// Settings that do not parse never get this far.
@@ -11,6 +11,13 @@ pub fn settings(rules: &Rules, masters: usize) -> Finding {
     }
     let window = roughly(rules.window);
     Finding::pass("settings", format!("masters: {masters}; admission: {}, within {window} of a start", rules.admission))
+}
+
+pub fn setting((name, value, source): &Described) -> Finding {
+    let value = if value.is_empty() { "not set" } else { value };
+    let mut finding = Finding::pass("setting", format!("{value} ({source})"));
+    finding.check.subject = Some((*name).into());
+    finding
 }
 
 pub fn inventory(instances: &Fallible<Vec<Instance>>) -> Finding {

@@ -13,6 +13,8 @@ const WHEEL: &str = "key.accept key.accept_dict key.delete key.delete_dict key.f
     file_roots.list_env file_roots.list_roots file_roots.read file_roots.write minions.connected pillar_roots.find \
     pillar_roots.list_env pillar_roots.list_roots pillar_roots.read pillar_roots.write";
 
+const SEND: &str = "event.send";
+
 pub struct Acl(Vec<Entry>);
 
 struct Entry {
@@ -26,7 +28,9 @@ enum Grant {
     Wheel { pattern: Regex, is_anchored: bool },
     /// Wheel functions under a condition on their arguments, or a pattern that only Python reads.
     Unclear,
-    /// Runners, jobs, or functions on minions.
+    /// The runner `event.send`, and perhaps more.
+    Events { is_exact: bool },
+    /// Other runners, jobs, or functions on minions.
     Other,
 }
 
@@ -58,7 +62,8 @@ impl Acl {
 
     /// `has_listed` says that the master did run key.list_all.
     pub fn judge(&self, needs: &[Need], has_listed: bool) -> Vec<Finding> {
-        let findings = Vec::from_iter(self.too_narrow(needs, has_listed).into_iter().chain(self.too_wide(needs)));
+        let findings = [self.too_narrow(needs, has_listed), self.cannot_announce(needs), self.too_wide(needs)];
+        let findings = Vec::from_iter(findings.into_iter().flatten());
         if findings.is_empty() {
             return vec![Finding::pass("acl", format!("the login may call just {}", listed(needs, "")))];
         }
@@ -76,7 +81,7 @@ impl Acl {
     }
 
     fn too_narrow(&self, needs: &[Need], has_listed: bool) -> Option<Finding> {
-        let missing = Vec::from_iter(needs.iter().filter(|need| self.lacks(need.function)));
+        let missing = Vec::from_iter(of("wheel", needs).filter(|need| self.lacks(need.function)));
         if missing.is_empty() {
             return None;
         }
@@ -94,10 +99,23 @@ impl Acl {
         })
     }
 
+    /// Only a warning, as keys are settled without it.
+    fn cannot_announce(&self, needs: &[Need]) -> Option<Finding> {
+        let Need { function, .. } = of("runner", needs).find(|need| self.lacks(need.function))?;
+        let fix = format!(
+            "add {function}$ under '@runner' for this user in the master's external_auth, and runner to \
+             netapi_enable_clients, then restart salt-master and salt-api"
+        );
+        Some(Finding::warn("acl", format!("SaltEvents is on, but the ACL does not show {function}"), fix))
+    }
+
     fn too_wide(&self, needs: &[Need]) -> Option<Finding> {
         let excesses = Vec::from_iter(self.0.iter().filter_map(|entry| entry.excess(needs)));
         (!excesses.is_empty()).then(|| {
-            let fix = format!("give this user only '@wheel': [{}], and look for entries under '*'", listed(needs, "$"));
+            let entries = ["wheel", "runner"].into_iter().filter(|client| of(client, needs).next().is_some());
+            let entries = entries.map(|client| format!("'@{client}': [{}]", listed(of(client, needs), "$")));
+            let entries = Vec::from_iter(entries).join(" and ");
+            let fix = format!("give this user only {entries}, and look for entries under '*'");
             Finding::warn("acl", format!("the ACL is wider than saltgate needs: {}", some_of(excesses)), fix)
         })
     }
@@ -105,7 +123,11 @@ impl Acl {
 
 impl Entry {
     fn allows(&self, function: &str) -> bool {
-        matches!(&self.grant, Grant::Wheel { pattern, .. } if pattern.is_match(function))
+        match &self.grant {
+            Grant::Wheel { pattern, .. } => function != SEND && pattern.is_match(function),
+            Grant::Events { .. } => function == SEND,
+            Grant::Unclear | Grant::Other => false,
+        }
     }
 
     fn excess(&self, needs: &[Need]) -> Option<String> {
@@ -113,6 +135,8 @@ impl Entry {
         let mut extra = WHEEL.split(' ').filter(|function| self.allows(function) && !is_needed(function));
         let problem = match (&self.grant, extra.next(), extra.count()) {
             (Grant::Other, ..) => "is not needed".into(),
+            (Grant::Events { .. }, ..) if !is_needed(SEND) => "is not needed".into(),
+            (Grant::Events { is_exact: false }, ..) => "may allow other runners".into(),
             (Grant::Unclear, ..) => "may allow other functions".into(),
             (_, Some(function), 0) => format!("allows {function}"),
             (_, Some(function), more) => format!("allows {function} and {more} more"),
@@ -127,6 +151,8 @@ impl Entry {
 fn grant(target: &str, pattern: Option<&str>) -> Grant {
     let module = match target.strip_prefix('@') {
         Some("wheel" | "wheels") => String::new(),
+        Some("runner" | "runners") => return runner_grant(pattern, SEND),
+        Some("event") => return runner_grant(pattern, "send"),
         Some(module) if WHEEL.split(' ').any(|function| function.split('.').next() == Some(module)) => {
             format!(r"{module}\.")
         }
@@ -137,6 +163,18 @@ fn grant(target: &str, pattern: Option<&str>) -> Grant {
         Some(Grant::Wheel { pattern, is_anchored: text.ends_with('$') })
     };
     pattern.and_then(read).unwrap_or(Grant::Unclear)
+}
+
+/// `name` is what the pattern is tried on. Salt has too many runners to list, so only that name with a `$` is exact.
+fn runner_grant(pattern: Option<&str>, name: &str) -> Grant {
+    let matches = |text: &&str| Regex::new(&format!("^(?:{text})")).is_ok_and(|pattern| pattern.is_match(name));
+    pattern.filter(matches).map_or(Grant::Other, |text| Grant::Events {
+        is_exact: text.trim_start_matches('^').replace(r"\.", ".") == format!("{name}$"),
+    })
+}
+
+fn of<'a>(client: &'a str, needs: &'a [Need]) -> impl Iterator<Item = &'a Need> {
+    needs.iter().filter(move |need| need.client == client)
 }
 
 fn listed<'a>(needs: impl IntoIterator<Item = &'a Need>, suffix: &str) -> String {

@@ -29,14 +29,17 @@ use crate::{
 };
 
 type Salt = SaltApi<Parameters>;
+/// A setting's name, value and source.
+pub type Described = (&'static str, String, String);
 
 /// Each master's checks, in order.
 const ON_A_MASTER: [&str; 10] =
     ["reach", "tls", "login", "wheel", "acl", "events", "speed", "templates", "auto_accept", "fingerprints"];
 
-pub async fn examine(gate: &Gate<Salt, Aws>, secrets: &Secrets, now: Timestamp) -> Report {
+pub async fn examine(gate: &Gate<Salt, Aws>, secrets: &Secrets, described: &[Described], now: Timestamp) -> Report {
     let Gate { masters, cloud, rules, .. } = gate;
     let mut findings = vec![account::settings(rules, masters.len())];
+    findings.extend(described.iter().map(account::setting));
     let (inventory, can_log_in) = match identity(cloud).await {
         Ok((home, scopes)) => {
             findings.push(Finding::pass("identity", format!("account {} in {}", home.account, home.region)));

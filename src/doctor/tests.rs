@@ -64,6 +64,23 @@ fn each_way_to_be_too_wide_is_named() {
 }
 
 #[test]
+fn salt_events_needs_one_runner_and_no_more() {
+    let with = |runners: Value| {
+        let perms = json!([{"@key": "(list_all|print|accept|delete_dict)$"}, runners]);
+        Acl::new(&perms).judge(&salt::needs(&rules(&[("SaltEvents", "true")])), true)
+    };
+    for exact in
+        [json!({"@runner": ["event.send$"]}), json!({"@runners": r"^event\.send$"}), json!({"@event": "send$"})]
+    {
+        assert_says(with(exact), "pass", "event.send");
+    }
+    for wide in [json!("@runner"), json!({"@runner": "event.send"}), json!({"@runner": "(event.send|salt.cmd)$"})] {
+        assert_says(with(wide), "warn", "may allow other runners");
+    }
+    assert_says(with(json!({})), "warn", "add event.send$ under '@runner'");
+}
+
+#[test]
 fn a_narrow_acl_fails_only_when_it_is_sure_to_stop_a_pass() {
     let reader = json!([{"@wheel": ["key.list_all$", "key.print$"]}]);
     assert_says(acl(reader.clone()), "fail", "add key.accept$, key.delete_dict$");

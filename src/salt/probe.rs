@@ -9,8 +9,10 @@ use x509_cert::{Certificate, der::Decode};
 use super::{SaltApi, Secrets, session::Session};
 use crate::{model::*, ports::Vault};
 
-/// A wheel function that saltgate calls.
+/// A function that saltgate calls.
 pub struct Need {
+    /// `wheel` or `runner`.
+    pub client: &'static str,
     pub function: &'static str,
     /// False for one that only DryRun keeps it from calling.
     pub is_used: bool,
@@ -20,7 +22,11 @@ pub fn needs(rules: &Rules) -> Vec<Need> {
     let writes = !rules.dry_run;
     let always = [("key.list_all", true), ("key.print", true), ("key.accept", writes), ("key.delete_dict", writes)];
     let preseed = (rules.admission == Admission::Preseed).then_some(("key.gen_accept", writes));
-    always.into_iter().chain(preseed).map(|(function, is_used)| Need { function, is_used }).collect()
+    let wheel =
+        always.into_iter().chain(preseed).map(|(function, is_used)| Need { client: "wheel", function, is_used });
+    wheel
+        .chain(rules.salt_events.then_some(Need { client: "runner", function: "event.send", is_used: writes }))
+        .collect()
 }
 
 /// What a server that answered showed of itself.
