@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+import shutil
 import signal
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +23,7 @@ from rig.service import Service
 class Master(Service):
     """`config` overrides the master's settings. `users` adds logins, each with the wheel functions it may call.
 
-    `generates_keys` lets saltgate's login make keys, as `Admission: preseed` needs.
+    A `twin_of` a running master has its key pair, ports, login and certificate, on another loopback address.
     """
 
     def __init__(
@@ -31,7 +32,7 @@ class Master(Service):
         config: Config | None = None,
         users: Mapping[str, Sequence[str]] | None = None,
         identity: certs.Identity | None = None,
-        generates_keys: bool = False,
+        twin_of: "Master | None" = None,
     ) -> None:
         super().__init__()
         self.api_port, self.publish_port, self.request_port = free_port(), free_port(), free_port()
@@ -41,7 +42,11 @@ class Master(Service):
         self._password = secrets.token_urlsafe()
         self._config_dir = self.root / "etc"
         self._daemons: dict[str, Process] = {}
-        self._configure(config or {}, users or {}, generates_keys)
+        self.address = LOOPBACK
+        self.cache_dir = self.root / "var/cache/salt/master"
+        if twin_of:
+            self._take_after(twin_of)
+        self._configure(config or {}, users or {})
 
     def start(self) -> None:
         self._launch("salt-master")
@@ -52,6 +57,10 @@ class Master(Service):
     def stop(self) -> None:
         for daemon in self._daemons.values():
             daemon.stop()
+
+    @property
+    def running(self) -> bool:
+        return any(daemon.running for daemon in self._daemons.values())
 
     def restart_api(self, identity: certs.Identity | None = None) -> None:
         """Loses every login. The port stays, and so does the certificate unless another is given."""
@@ -84,14 +93,23 @@ class Master(Service):
     def _env(self) -> dict[str, str]:
         return {"HOME": str(self.root)}
 
-    def _configure(self, overrides: Config, users: Mapping[str, Sequence[str]], generates_keys: bool) -> None:
+    def _take_after(self, twin: "Master") -> None:
+        """A minion knows one master key, and watches one publish port."""
+        self.address = "127.0.0.2"
+        self.publish_port, self.request_port = twin.publish_port, twin.request_port
+        self.identity, self._password = twin.identity, twin._password
+        (self.root / "pki").mkdir()
+        for name in ("master.pem", "master.pub"):
+            shutil.copy(twin.root / "pki" / name, self.root / "pki")
+
+    def _configure(self, overrides: Config, users: Mapping[str, Sequence[str]]) -> None:
         certificate, key = self.identity.write(self.root)
         users_file = self.root / "users"
         digest = hashlib.sha256(self._password.encode()).hexdigest()
         users_file.write_text("".join(f"{name}:{digest}\n" for name in ["saltgate", *users]))
         acls = {name: [{"@wheel": list(functions)}] for name, functions in users.items() if functions}
         local = {
-            "interface": LOOPBACK,
+            "interface": self.address,
             "publish_port": self.publish_port,
             "ret_port": self.request_port,
             # A ping sent before the minion has subscribed is lost, and would otherwise take 10 s more to give up.
@@ -105,8 +123,6 @@ class Master(Service):
             "external_auth": {"file": {"^filename": str(users_file), **acls}},
         }
         shipped = yaml.safe_load((DEPLOY / "master.conf").read_text())
-        if generates_keys:
-            shipped["external_auth"]["file"]["saltgate"][0]["@wheel"].append("key.gen_accept$")
         write_config(self._config_dir / "master", shipped, confined_to(self.root), local, overrides)
 
     def _launch(self, program: str) -> None:

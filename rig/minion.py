@@ -6,7 +6,6 @@ from rig.aws import REGION, Aws
 from rig.keys import State, fingerprint
 from rig.master import Master
 from rig.metadata import metadata_service
-from rig.net import LOOPBACK
 from rig.paths import DEPLOY, aws_cli, powershell, salt_program
 from rig.process import Process
 from rig.salt_config import confined_to, write_config
@@ -27,6 +26,7 @@ class Minion(Service):
     """Boots as the instance `instance_id`. With `minion_id` it claims that name instead, as any impostor can.
 
     Every `admission` but inventory needs `aws`. With `windows`, the Windows script sets up the same Linux daemon.
+    It fails over to `standby`, which must be a twin of `master`.
     """
 
     def __init__(
@@ -38,6 +38,7 @@ class Minion(Service):
         admission: str = "inventory",
         aws: Aws | None = None,
         windows: bool = False,
+        standby: Master | None = None,
     ) -> None:
         if admission != "inventory" and aws is None:
             raise ValueError(f"A minion needs `aws` to boot under {admission}.")
@@ -58,12 +59,28 @@ class Minion(Service):
             # every 10 s, as a stock minion does: at the script's own pace it could stay one step ahead for ever.
             claim = {"id": minion_id, "acceptance_wait_time": 10, "acceptance_wait_time_max": 10}
             write_config(self.config_dir / "minion.d/zz-claimed-id.conf", claim)
+        if standby:
+            failover = {
+                "master": [master.address, standby.address],
+                "master_type": "failover",
+                "master_alive_interval": 3,
+                "master_tries": -1,
+                "retry_dns": 0,
+                "auth_timeout": 5,
+                "auth_tries": 1,
+            }
+            write_config(self.config_dir / "minion.d/zz-failover.conf", failover)
 
     def start(self) -> None:
         """A first boot. It returns before the key reaches the master: see `wait_for_key`."""
         status, output = self.run_user_data()
         if status != 0:
             raise RuntimeError(f"The user data failed: {output}")
+        self.restart()
+
+    def restart(self) -> None:
+        """A later boot, with the key that it has."""
+        self.stop()
         command = [str(salt_program("salt-minion")), "--config-dir", str(self.config_dir), "--disable-keepalive"]
         self._daemon = Process(command, {"HOME": str(self.root)})
 
@@ -83,7 +100,7 @@ class Minion(Service):
                 "ADMISSION": self._admission,
                 "TRIES": "30",
                 "PAUSE": "1",
-                "SALT_MASTER": LOOPBACK,
+                "SALT_MASTER": self._master.address,
                 "SALT_CONFIG_DIR": str(self.config_dir),
                 "SALT_PKI_DIR": str(self.pki_dir),
                 # Without the rig's endpoint, the script gets no AWS client at all.
