@@ -8,7 +8,7 @@ use std::{
 };
 
 use aws_config::SdkConfig;
-use aws_sdk_organizations::types::AccountState;
+use aws_sdk_organizations::types::AccountState::{Closed, PendingActivation, PendingClosure, Suspended};
 use tokio::time::Instant;
 
 use super::{error::call, pages::all_pages, receipts, roles::Role, seeds, throttle::Throttle};
@@ -146,7 +146,10 @@ async fn list_accounts(config: &SdkConfig) -> Fallible<Vec<Account>> {
     let client = aws_sdk_organizations::Client::new(config);
     all_pages("organizations:ListAccounts", async |action, token| {
         let page = call(action, client.list_accounts().set_next_token(token).send()).await?;
-        let active = page.accounts().iter().filter(|account| account.state() == Some(&AccountState::Active));
+        // An account in a state that is not known here stays: dropping it would orphan its keys.
+        let active = page.accounts().iter().filter(|account| {
+            !matches!(account.state(), Some(Suspended | Closed | PendingClosure | PendingActivation))
+        });
         Ok((active.filter_map(|account| account.id()?.parse().ok()).collect(), page.next_token))
     })
     .await

@@ -9,7 +9,8 @@ use tokio::{sync::Mutex, time::Instant};
 use super::error::call;
 use crate::model::*;
 
-/// Longer than any one call, with room for clocks that differ.
+const ONE_CALL: Duration = Duration::from_mins(1);
+/// With room for clocks that differ, and for a renewal that fails.
 const RENEW_BEFORE: Duration = Duration::from_mins(5);
 
 pub struct Role {
@@ -41,7 +42,10 @@ impl Role {
             Some((ended, result)) if *ended > asked => result.clone(),
             _ => {
                 let result = async { self.assume(&caller.await?).await }.await;
-                last.insert((Instant::now(), result)).1.clone()
+                // A failed renewal does not spoil credentials that are still good.
+                let old =
+                    last.take().and_then(|(_, old)| old.ok()).filter(|old| SystemTime::now() + ONE_CALL < old.expires);
+                last.insert((Instant::now(), result.or_else(|failure| old.ok_or(failure)))).1.clone()
             }
         }
     }

@@ -22,8 +22,20 @@ type Granted = (Decision, Grant);
 
 impl<M: Master, C: Cloud> Pass<'_, M, C> {
     pub(super) async fn accept(&self, grants: Vec<Granted>, look: &mut Look) {
+        let mut unopposed = Vec::new();
+        for (mut decision, grant) in grants {
+            match decision.verdict.is(Accept::Inventory).then(|| self.shared.choose(self.master.name(), &grant.receipt))
+            {
+                Some(Err(other)) => {
+                    decision.overrule(Hold::Conflict, format!("the instance is joining {other} with another key"));
+                    look.decisions.push(decision);
+                }
+                _ => unopposed.push((decision, grant)),
+            }
+        }
         // Those that need no receipt first do not wait for those that do.
-        let (slow, ready): (Vec<_>, Vec<_>) = grants.into_iter().partition(|one| one.1.write_receipt == When::Before);
+        let (slow, ready): (Vec<_>, Vec<_>) =
+            unopposed.into_iter().partition(|one| one.1.write_receipt == When::Before);
         for batch in ready.chunks(BATCH) {
             self.accept_batch(batch, look).await;
         }

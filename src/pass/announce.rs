@@ -11,6 +11,10 @@ const MAX_FAILURES: usize = 3;
 pub struct Queue(mpsc::UnboundedSender<(String, Value)>);
 
 impl Queue {
+    pub fn backlog(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn add(&self, decision: &Decision, instance: Option<&Instance>) {
         let tag =
             format!("saltgate/{}/{}", decision.verdict.action(), decision.minion_id.as_deref().unwrap_or_default());

@@ -9,6 +9,7 @@ mod ledger;
 mod observe;
 mod pace;
 mod receipts;
+mod shared;
 mod sow;
 mod wait;
 
@@ -48,6 +49,7 @@ struct Pass<'a, M, C> {
     dry_run: bool,
     receipts: &'a receipts::Queue,
     announcements: announce::Queue,
+    shared: &'a shared::Shared,
     on_change: fn(&Decision),
     clock: Clock,
 }
@@ -116,6 +118,7 @@ impl<M: Master, C: Cloud> Gate<M, C> {
             Request::Doctor => return Ok(ledger),
         };
         let event_id = if let Request::Event(event) = request { event.id.as_deref() } else { None };
+        let shared = &shared::Shared::default();
         // Each master is settled on its own, so that a slow one delays no other.
         let passes = self.masters.iter().map(async |master| {
             let (cloud, rules, on_change) = (&self.cloud, &self.rules, self.on_change);
@@ -130,6 +133,7 @@ impl<M: Master, C: Cloud> Gate<M, C> {
                 dry_run,
                 receipts,
                 announcements,
+                shared,
                 on_change,
                 clock,
             };

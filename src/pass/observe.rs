@@ -10,11 +10,10 @@ use std::{
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::Pass;
 use crate::{
-    clock,
     model::*,
     plan::{self, Occasion, Plan, Snapshot},
     ports::{Cloud, Master},
@@ -24,8 +23,10 @@ use crate::{
 const AT_ONCE: usize = 16;
 /// How long a waiter believes that EC2 does not know an id, or that another scope is down.
 const DOUBT: Duration = Duration::from_secs(30);
-/// How long an event waits for a call to another scope than its own.
-const ASIDE_LIMIT: Duration = Duration::from_secs(10);
+/// How long one round of calls may take in all, so that scopes which hang leave time for the rest.
+const ROUND_LIMIT: Duration = Duration::from_secs(180);
+/// The same for an event's calls to other scopes than its own.
+const ASIDE_LIMIT: Duration = Duration::from_secs(15);
 /// How long it goes by what a console showed.
 const CONSOLE_AGE: Duration = Duration::from_secs(10);
 /// Each answer can raise new questions. Whatever is still open after this many is held.
@@ -97,7 +98,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         let elsewhere = self.scopes.iter().filter(|other| *other != scope);
         self.ask_around(elsewhere, &Vec::from_iter(Query::by_id(&missing(&sight))), &mut sight, memory).await;
 
-        if sight.inventory.silent.is_empty() {
+        if sight.inventory.silent.iter().all(|scope| self.is_aside(scope)) {
             memory.ids.extend(missing(&sight).into_iter().map(|id| (id, Instant::now())));
         }
         sight.inventory.asked = BTreeSet::from_iter(asked.into_iter().chain([own.clone()]));
@@ -151,7 +152,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         };
         self.ask_around(self.scopes.iter().filter(is_concerned), &queries, sight, memory).await;
 
-        if sight.inventory.silent.is_empty() {
+        if sight.inventory.silent.iter().all(|scope| self.is_aside(scope)) {
             let fleet = Fleet::new(self.rules, &sight.inventory);
             memory
                 .names
@@ -205,14 +206,10 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         matches!(self.occasion, Occasion::Event { scope: own, .. } if own != scope)
     }
 
-    async fn ask_once(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
-        let answer = self.cloud.instances(scope, query);
-        if !self.is_aside(scope) {
-            return answer.await;
-        }
-        let too_slow =
-            |limit: Duration| Fault::AwsFailed.because(format!("{scope} gave no answer in {} s", limit.as_secs()));
-        clock::within(ASIDE_LIMIT, answer).await.map_err(too_slow)?
+    async fn ask_once(&self, scope: &Scope, query: &Query, began: Instant) -> Fallible<Vec<Instance>> {
+        let limit = if self.is_aside(scope) { ASIDE_LIMIT } else { ROUND_LIMIT };
+        let too_slow = |_| Fault::AwsFailed.because(format!("{scope} had given no answer after {} s", limit.as_secs()));
+        timeout_at(began + limit, self.cloud.instances(scope, query)).await.map_err(too_slow)?
     }
 
     /// Puts every query to every scope. One that fails is noted, and stops no other.
@@ -220,8 +217,9 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         // A scope that failed once in this look would only hold it up again.
         let scopes = Vec::from_iter(scopes.into_iter().filter(|scope| !sight.inventory.silent.contains(scope)));
         let calls = scopes.into_iter().flat_map(|scope| queries.iter().map(move |query| (scope, query)));
+        let began = Instant::now();
         let mut answers = stream::iter(calls)
-            .map(async |(scope, query)| (scope, self.ask_once(scope, query).await))
+            .map(async |(scope, query)| (scope, self.ask_once(scope, query, began).await))
             .buffer_unordered(AT_ONCE);
         while let Some((scope, answer)) = answers.next().await {
             match answer {

@@ -12,6 +12,10 @@ const AT_ONCE: usize = 4;
 pub struct Queue(mpsc::UnboundedSender<(Scope, Receipt)>);
 
 impl Queue {
+    pub fn backlog(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn add(&self, scope: Scope, receipt: Receipt) {
         // The writer outlives the queue, so this cannot fail.
         let _ = self.0.unbounded_send((scope, receipt));

@@ -24,6 +24,8 @@ const REFRESH: Duration = Duration::from_secs(10);
 const DEAD_SURVEY: Duration = Duration::from_secs(30);
 /// How long after its last accept a waiter stays for other instances.
 const LINGER: Duration = Duration::from_secs(60);
+/// As many receipts and announcements as go out in a few seconds.
+const BACKLOG: usize = 5;
 /// How often a look is repeated just because a key changed under it.
 const RELOOKS: u32 = 2;
 
@@ -82,7 +84,11 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
             let own_wait = self.wait_left(self.own).filter(|_| may_wait);
             let stays = if errors.is_empty() {
                 self.failing_since = None;
-                self.looks_again(pace) || own_wait.is_some() || may_wait && self.others_are_coming().await
+                // An invocation that must stay to send its backlog holds a slot, so it keeps looking.
+                let has_backlog = self.pass.receipts.backlog() + self.pass.announcements.backlog() > BACKLOG;
+                self.looks_again(pace)
+                    || own_wait.is_some()
+                    || may_wait && (has_backlog || self.others_are_coming().await)
             } else {
                 let has_reason = was_waiting && own_wait.is_some() || may_wait && self.is_settled;
                 has_reason && !self.unconfirmed && self.bears(&errors)
@@ -154,6 +160,9 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
             let until = look.awaited.get(id).filter(|_| !decision.verdict.is(Accept::Preseed));
             if id == self.own {
                 self.is_settled = until.is_none();
+                if matches!(decision.verdict, Verdict::Accept(_) | Verdict::Keep(_)) {
+                    self.pass.shared.note_joined();
+                }
                 self.awaited.extend(until.map(|until| (id.clone(), *until)));
             }
             if until.is_none() {
@@ -201,7 +210,8 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
 
     fn wait_left(&self, id: &InstanceId) -> Option<Duration> {
         let left = self.awaited.get(id)?.duration_since(self.pass.clock.now());
-        left.is_positive().then(|| left.unsigned_abs())
+        let left = Duration::try_from(left).ok()?;
+        Some(if id == self.own { self.pass.shared.limit(left) } else { left }).filter(|left| !left.is_zero())
     }
 
     fn looks_again(&mut self, pace: Pace) -> bool {

@@ -76,7 +76,12 @@ impl<'a> Sorter<'a, '_> {
     }
 
     fn by_id(&mut self, claim: Claim<'a>, id: &InstanceId, is_name: bool) {
-        let (verdict, detail) = match self.world.inventory.lookup(id) {
+        let lookup = if claim.key.is(KeyState::Accepted) {
+            self.world.inventory.lookup(id)
+        } else {
+            self.world.lookup_nearby(id)
+        };
+        let (verdict, detail) = match lookup {
             Lookup::Found(instance) => return self.assign(claim, instance),
             Lookup::NotAsked => {
                 if is_name && !self.fleet.kin(&claim.id).all().is_empty() {

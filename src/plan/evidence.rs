@@ -85,6 +85,14 @@ fn unopposed(
 /// A revoked minion asks on for a while, and is denied if its successor has asked first.
 fn was_revoked(world: &Snapshot, id: &MinionId, key: Fingerprint) -> bool {
     let holds_it = |instance: &&Instance| instance.receipt().is_some_and(|receipt| receipt.is_for(id, key));
-    let holders = Vec::from_iter(world.inventory.instances.values().filter(holds_it));
+    let may_hold_it = |instance: &&Instance| {
+        world
+            .rules
+            .templates
+            .0
+            .iter()
+            .any(|template| template.covers(&instance.scope.account) && template.has_shape(id))
+    };
+    let holders = Vec::from_iter(world.inventory.instances.values().filter(holds_it).filter(may_hold_it));
     !holders.is_empty() && holders.iter().all(|holder| holder.state.is_dead() || holder.expired(world.now).is_some())
 }

@@ -9,7 +9,7 @@ use crate::model::*;
 
 pub fn subject(world: &Snapshot, plan: &mut Plan) {
     let Some(id) = world.occasion.subject() else { return };
-    let lookup = world.inventory.lookup(&id);
+    let lookup = world.lookup_nearby(&id);
     let decided = Vec::from_iter(plan.steps.iter().map(|step| &step.decision).filter(|one| one.is_about(&id)));
     let has_key = decided.iter().any(|decision| decision.key_state == Some(KeyState::Accepted));
     let is_decided = !decided.is_empty();

@@ -34,6 +34,21 @@ pub struct Snapshot<'a> {
     pub now: Timestamp,
 }
 
+impl<'a> Snapshot<'a> {
+    /// A lookup for decisions that delete nothing. An event's instance can only be in the event's
+    /// scope, so it need not wait on the others.
+    fn lookup_nearby(&self, id: &InstanceId) -> Lookup<'a> {
+        match (self.inventory.lookup(id), self.occasion) {
+            (Lookup::Unknown, Occasion::Event { instance, scope, .. })
+                if instance == id && !self.inventory.silent.contains(scope) =>
+            {
+                Lookup::Absent
+            }
+            (lookup, _) => lookup,
+        }
+    }
+}
+
 /// Why the pass runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Occasion {
