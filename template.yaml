@@ -6,13 +6,15 @@ Metadata:
   AWS::CloudFormation::Interface:
     ParameterGroups:
       - Label: {default: Salt master}
-        Parameters: [SaltApiUrls, AllowPlainHttp, CredentialsParameter, KmsKeyArn, CaParameter]
+        Parameters: [SaltApiUrls, AllowPlainHttp, CredentialsParameter, KmsKeyArn, CaParameter, SaltEvents]
       - Label: {default: Keys}
         Parameters: [MinionIdTemplates, Receipts, Admission, AdmissionWindow, KeyWait, PreseedPath, ProtectedMinions, DryRun]
       - Label: {default: Revocation}
         Parameters: [RevokeOn, PruneOrphans, MaxPrune]
       - Label: {default: Which instances may join}
         Parameters: [RequiredTags, AllowedVpcs, AllowedImages, AllowedProfiles]
+      - Label: {default: Accounts and regions}
+        Parameters: [Accounts, OrganizationId, ExcludedAccounts, Regions, MemberRoleName, HopRoleArn, ExternalId]
       - Label: {default: Network}
         Parameters: [SubnetIds, SecurityGroupIds]
       - Label: {default: Operation}
@@ -114,13 +116,55 @@ Parameters:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
-    Description: Let a sweep delete accepted keys that belong to no instance. Keys from other accounts and regions look the same.
+    Description: Let a sweep delete accepted keys that belong to no instance. Keys from unwatched accounts and regions look the same.
   MaxPrune:
     Type: String
     Default: "10"
     AllowedPattern: '[0-9]{1,9}'
     ConstraintDescription: must be a whole number, such as 10
     Description: With more orphans than this, a sweep deletes none.
+  Accounts:
+    Type: String
+    Default: ""
+    AllowedPattern: '(organization|[0-9]{12}( *, *[0-9]{12})*)?'
+    ConstraintDescription: must be empty, the word organization, or account ids of 12 digits separated by commas
+    Description: The ids of the accounts to watch, comma-separated, or organization. Empty watches only this one.
+  ExcludedAccounts:
+    Type: String
+    Default: ""
+    AllowedPattern: '([0-9]{12}( *, *[0-9]{12})*)?'
+    ConstraintDescription: must be empty, or account ids of 12 digits separated by commas
+    Description: The ids of accounts not to watch. Comma-separated.
+  Regions:
+    Type: String
+    Default: ""
+    AllowedPattern: '( *[a-z]+(-[a-z]+)+-[0-9]+ *(,|$))*'
+    ConstraintDescription: must be empty, or regions such as us-east-1, separated by commas
+    Description: The regions to watch in each account. Comma-separated; empty watches only this one.
+  MemberRoleName:
+    Type: String
+    Default: saltgate-member
+    AllowedPattern: '([\w+=,.@-]+/)*[\w+=,.@-]{1,64}'
+    ConstraintDescription: must be a role's name, such as saltgate-member, and not its ARN
+    Description: The role to assume in each other account. deploy/member.yaml makes it.
+  HopRoleArn:
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:iam::[0-9]{12}:role/[\w+=,.@/-]+)?'
+    ConstraintDescription: must be empty, or the ARN of a role
+    Description: A role to pass through on the way to the member roles and to the organization's list of accounts.
+  ExternalId:
+    Type: String
+    Default: ""
+    NoEcho: true
+    AllowedPattern: '([\w+=,.@:/-]{2,})?'
+    ConstraintDescription: must be empty, or at least 2 letters, digits or _+=,.@:/-
+    Description: The external id that the hop role and the member roles ask for.
+  SaltEvents:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Put each accept and revocation on the master's event bus, for Salt's reactor.
   DryRun:
     Type: String
     Default: "false"
@@ -128,6 +172,12 @@ Parameters:
     Description: Decide and report, but change no key, tag or parameter.
 
   # The rest shape the stack. The binary does not read them.
+  OrganizationId:
+    Type: String
+    Default: ""
+    AllowedPattern: '(o-[a-z0-9]{10,32})?'
+    ConstraintDescription: must be empty, or an id such as o-a1b2c3d4e5
+    Description: The organization whose accounts may forward events. Needed when Accounts is organization.
   KmsKeyArn:
     Type: String
     Default: ""
@@ -181,8 +231,19 @@ Rules:
         Assert: !Or
           - !And [Fn::Contains: [!Ref SubnetIds, ""], Fn::Contains: [!Ref SecurityGroupIds, ""]]
           - !And [!Not [Fn::Contains: [!Ref SubnetIds, ""]], !Not [Fn::Contains: [!Ref SecurityGroupIds, ""]]]
+  AnOrganizationIsNamed:
+    RuleCondition: !Equals [!Ref Accounts, organization]
+    Assertions:
+      - AssertDescription: Set OrganizationId when Accounts is organization.
+        Assert: !Not [!Equals [!Ref OrganizationId, ""]]
 
 Conditions:
+  HasAccounts: !Not [!Equals [!Ref Accounts, ""]]
+  HasExcludedAccounts: !Not [!Equals [!Ref ExcludedAccounts, ""]]
+  HasRegions: !Not [!Equals [!Ref Regions, ""]]
+  HasHopRole: !Not [!Equals [!Ref HopRoleArn, ""]]
+  WatchesOrganization: !Equals [!Ref Accounts, organization]
+  ListsAccounts: !And [!Condition WatchesOrganization, !Not [!Condition HasHopRole]]
   HasCaParameter: !Not [!Equals [!Ref CaParameter, ""]]
   HasKmsKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
@@ -229,6 +290,13 @@ Globals:
         SALTGATE_PRUNE_ORPHANS: !Ref PruneOrphans
         SALTGATE_MAX_PRUNE: !Ref MaxPrune
         SALTGATE_PRESEED_PATH: !Ref PreseedPath
+        SALTGATE_ACCOUNTS: !Ref Accounts
+        SALTGATE_EXCLUDED_ACCOUNTS: !Ref ExcludedAccounts
+        SALTGATE_REGIONS: !Ref Regions
+        SALTGATE_MEMBER_ROLE_NAME: !Ref MemberRoleName
+        SALTGATE_HOP_ROLE_ARN: !Ref HopRoleArn
+        SALTGATE_EXTERNAL_ID: !Ref ExternalId
+        SALTGATE_SALT_EVENTS: !Ref SaltEvents
         SALTGATE_DRY_RUN: !Ref DryRun
 
 Resources:
@@ -313,7 +381,10 @@ Resources:
                 - WritesReceipts
                 - Effect: Allow
                   Action: [ec2:CreateTags]
-                  Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                  Resource: !If
+                    - HasRegions
+                    - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*
+                    - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
                   # With any other tag, the role could forge a name or a proof.
                   Condition:
                     ForAllValues:StringEquals:
@@ -325,30 +396,54 @@ Resources:
                 - ReadsConsoles
                 - Effect: Allow
                   Action: [ec2:GetConsoleOutput]
-                  Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                  Resource: !If
+                    - HasRegions
+                    - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:instance/*
+                    - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
                 - !Ref AWS::NoValue
               - !If
                 - Preseeds
                 - Effect: Allow
                   Action: [ssm:GetParametersByPath]
-                  Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${PreseedPath}
+                  Resource: !If
+                    - HasRegions
+                    - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter${PreseedPath}
+                    - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${PreseedPath}
                 - !Ref AWS::NoValue
               - !If
                 - Preseeds
                 - Effect: Allow
                   Action: [ssm:PutParameter, ssm:GetParameter, ssm:DeleteParameter]
                   # Only names like an instance's, in case the credentials lie under the same path.
-                  Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${PreseedPath}/i-*
+                  Resource: !If
+                    - HasRegions
+                    - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter${PreseedPath}/i-*
+                    - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${PreseedPath}/i-*
                 - !Ref AWS::NoValue
               # SSM asks for this when PutParameter carries a tag.
               - !If
                 - Preseeds
                 - Effect: Allow
                   Action: [ssm:AddTagsToResource]
-                  Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${PreseedPath}/i-*
+                  Resource: !If
+                    - HasRegions
+                    - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter${PreseedPath}/i-*
+                    - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${PreseedPath}/i-*
                   Condition:
                     ForAllValues:StringEquals:
                       aws:TagKeys: ["saltgate:instance"]
+                - !Ref AWS::NoValue
+              - !If
+                - HasAccounts
+                - Effect: Allow
+                  Action: [sts:AssumeRole]
+                  Resource: !If [HasHopRole, !Ref HopRoleArn, !Sub "arn:${AWS::Partition}:iam::*:role/${MemberRoleName}"]
+                - !Ref AWS::NoValue
+              - !If
+                - ListsAccounts
+                - Effect: Allow
+                  Action: [organizations:ListAccounts]
+                  Resource: "*" # This call has no resource.
                 - !Ref AWS::NoValue
               # For doctor, to see which KMS key a parameter is stored under. It gives no values.
               - Effect: Allow
@@ -405,6 +500,31 @@ Resources:
                     "Null":
                       lambda:SourceFunctionArn: "true"
                 - !Ref AWS::NoValue
+
+  # Lets deploy/member.yaml's rules forward to this account's default bus.
+  BusPolicy:
+    Type: AWS::Events::EventBusPolicy
+    Condition: HasAccounts
+    Properties:
+      # Stacks share the bus, and a stack's name can be too long for this.
+      StatementId: !Join ["-", [saltgate, !Select [2, !Split [/, !Ref AWS::StackId]]]]
+      Statement:
+        Effect: Allow
+        Principal: "*"
+        Action: events:PutEvents
+        Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
+        Condition:
+          StringEquals: !If
+            - WatchesOrganization
+            - aws:PrincipalOrgID: !Ref OrganizationId
+            - aws:PrincipalAccount: !Split [",", !Join ["", !Split [" ", !Ref Accounts]]]
+          StringNotEquals: !If
+            - HasExcludedAccounts
+            - aws:PrincipalAccount: !Split [",", !Join ["", !Split [" ", !Ref ExcludedAccounts]]]
+            - !Ref AWS::NoValue
+          # Other rules listen on this bus too.
+          ForAllValues:StringEquals:
+            events:source: [aws.ec2]
 
   LogGroup:
     Type: AWS::Logs::LogGroup
@@ -500,6 +620,21 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
+  # An event that is served despite another account's failure succeeds, so ErrorsAlarm would not tell.
+  ScopeErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A watched account or region did not answer. The dashboard names the account, and the log the reason.
+      Namespace: Saltgate
+      MetricName: ScopeErrors
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
   ConflictAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -560,7 +695,7 @@ Resources:
             "title": "Alarms",
             "alarms": [
               "${ErrorsAlarm.Arn}", "${SweepErrorsAlarm.Arn}", "${NoSweepAlarm.Arn}", "${FailureQueueAlarm.Arn}",
-              "${ConflictAlarm.Arn}", "${WrongProofAlarm.Arn}", "${PruneLimitAlarm.Arn}"]}},
+              "${ScopeErrorsAlarm.Arn}", "${ConflictAlarm.Arn}", "${WrongProofAlarm.Arn}", "${PruneLimitAlarm.Arn}"]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Keys", "region": "${AWS::Region}", "stat": "Sum", "period": 300,
             "metrics": [["Saltgate", "Accepted"], ["Saltgate", "Revoked"], ["Saltgate", "Held"], ["Saltgate", "Errors"]]}},
@@ -581,6 +716,9 @@ Resources:
               ["Saltgate", "Sweeps", {"label": "Successful sweeps"}],
               ["AWS/Lambda", "Errors", "FunctionName", "${SweepFunction}"],
               ["AWS/Lambda", "Duration", "FunctionName", "${SweepFunction}", {"stat": "Maximum", "yAxis": "right"}]]}},
+          {"type": "metric", "width": 24, "height": 6, "properties": {
+            "title": "Scope errors, by account", "region": "${AWS::Region}",
+            "metrics": [[{"id": "scopes", "expression": "SEARCH('{Saltgate,Account} MetricName=\"ScopeErrors\"', 'Sum', 300)"}]]}},
           {"type": "log", "width": 24, "height": 9, "properties": {
             "title": "Latest decisions", "region": "${AWS::Region}", "view": "table",
             "query": "SOURCE '${LogGroup}' | filter ispresent(action) | fields @timestamp, message, action, reason, minion_id, instance_id, detail | sort @timestamp desc | limit 100"}}
@@ -603,5 +741,5 @@ Outputs:
     Description: The name of the CloudWatch dashboard.
     Value: !Ref Dashboard
   RoleArn:
-    Description: The role that saltgate runs as, to name in the KMS key's policy.
+    Description: The role that saltgate runs as, to name in the KMS key's policy, and for the member roles or the hop role to trust.
     Value: !GetAtt GateRole.Arn

@@ -1,44 +1,44 @@
-"""Holds saltgate's AWS calls against the stack's role, since moto lets every call through.
+"""Holds saltgate's AWS calls against the stack's role and the member role, since moto lets every call through.
 
 Actions and resources are compared. Of a statement's IAM `Condition`, only a limit on tag keys is evaluated.
 """
 
 import re
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from rig.aws import ACCOUNT, REGION, AwsCall
+from rig.aws import AwsCall
 from rig.saltgate import Result, Saltgate
-from rig.template import PARAMETERS, TEMPLATE, resolve
+from rig.template import MEMBER, PARAMETERS, TEMPLATE, resolve
 
 NEEDS_NO_GRANT = {"sts:GetCallerIdentity"}
+# The operator makes the hop role, so no template says what it may do.
+HOP_ACTIONS = {"sts:AssumeRole", "organizations:ListAccounts"}
 
-_INSTANCE = f"arn:aws:ec2:{REGION}:{ACCOUNT}:instance/"
+_INSTANCE = "arn:aws:ec2:{region}:{account}:instance/"
+_PARAMETER = "arn:aws:ssm:{region}:{account}:parameter/"
 
-
-def _parameter(name: str) -> str:
-    return f"arn:aws:ssm:{REGION}:{ACCOUNT}:parameter/{name.removeprefix('/')}"
-
-
-# What each call touches. A call that is not listed must be granted on "*".
-RESOURCES: dict[str, Callable[[dict[str, Any]], str]] = {
-    "ec2:CreateTags": lambda params: _INSTANCE + params["ResourceId.1"],
-    "ec2:GetConsoleOutput": lambda params: _INSTANCE + params["InstanceId"],
-    "ssm:AddTagsToResource": lambda params: _parameter(params["Name"]),
-    "ssm:DeleteParameter": lambda params: _parameter(params["Name"]),
-    "ssm:GetParameter": lambda params: _parameter(params["Name"]),
-    "ssm:GetParametersByPath": lambda params: _parameter(params["Path"]),
-    "ssm:PutParameter": lambda params: _parameter(params["Name"]),
+# What each call touches: how the ARN starts, and the field that ends it. Any other call must be granted on "*".
+RESOURCES = {
+    "ec2:CreateTags": (_INSTANCE, "ResourceId.1"),
+    "ec2:GetConsoleOutput": (_INSTANCE, "InstanceId"),
+    "ssm:AddTagsToResource": (_PARAMETER, "Name"),
+    "ssm:DeleteParameter": (_PARAMETER, "Name"),
+    "ssm:GetParameter": (_PARAMETER, "Name"),
+    "ssm:GetParametersByPath": (_PARAMETER, "Path"),
+    "ssm:PutParameter": (_PARAMETER, "Name"),
+    "sts:AssumeRole": ("", "RoleArn"),
 }
 
 _POLICIES = {
     policy["PolicyName"]: policy["PolicyDocument"]["Statement"]
     for policy in TEMPLATE["Resources"]["GateRole"]["Properties"]["Policies"]
 }
+_POLICIES["member"] = MEMBER["Resources"]["MemberRole"]["Properties"]["Policies"][0]["PolicyDocument"]["Statement"]
 _settings_by_access_key: dict[str, dict[str, str]] = {}
 
 
@@ -58,8 +58,8 @@ class Audited(Saltgate):
 
 
 def statements(policy: str, parameters: Mapping[str, str]) -> list[dict[str, Any]]:
-    """One policy of the role, in a stack with these parameters."""
-    resolved: list[dict[str, Any]] = resolve(_POLICIES[policy], parameters)
+    """One policy of the stack's role, or `member` for the member role's, in a stack with these parameters."""
+    resolved: list[dict[str, Any]] = resolve(_POLICIES[policy], parameters, MEMBER if policy == "member" else TEMPLATE)
     return resolved
 
 
@@ -82,19 +82,29 @@ def as_authorized(calls: Iterable[AwsCall]) -> Iterator[AwsCall]:
 
 def ungranted(calls: Iterable[AwsCall]) -> set[str]:
     """The calls that a stack with their settings would have been refused."""
-    refused = set()
-    for call in as_authorized(calls):
-        resource = RESOURCES[call.name](call.params) if call.name in RESOURCES else "*"
-        effects = {
-            statement["Effect"]
-            for statement in statements("saltgate", _settings_by_access_key[call.access_key])
-            if call.name in _listed(statement["Action"])
-            and any(fnmatchcase(resource, pattern) for pattern in _listed(statement["Resource"]))
-            and _allows_tags(statement, call)
-        }
-        if effects != {"Allow"} and call.name not in NEEDS_NO_GRANT:
-            refused.add(f"{call.name} on {resource}")
-    return refused
+    return {f"{call.name} on {_resource(call)}" for call in as_authorized(calls) if not _is_granted(call)}
+
+
+def _is_granted(call: AwsCall) -> bool:
+    settings = _settings_by_access_key[call.caller.access_key]
+    if call.caller.roles == (settings.get("HopRoleArn"),):
+        return call.name in HOP_ACTIONS
+    policy = "member" if call.caller.roles else "saltgate"
+    effects = {
+        statement["Effect"]
+        for statement in statements(policy, settings | {"AWS::AccountId": call.caller.account})
+        if call.name in _listed(statement["Action"])
+        and any(fnmatchcase(_resource(call), pattern) for pattern in _listed(statement["Resource"]))
+        and _allows_tags(statement, call)
+    }
+    return effects == {"Allow"} or call.name in NEEDS_NO_GRANT
+
+
+def _resource(call: AwsCall) -> str:
+    if call.name not in RESOURCES:
+        return "*"
+    start, field = RESOURCES[call.name]
+    return start.format(region=call.region, account=call.account) + str(call.params[field]).removeprefix("/")
 
 
 def _allows_tags(statement: dict[str, Any], call: AwsCall) -> bool:

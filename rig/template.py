@@ -1,4 +1,4 @@
-"""template.yaml, as CloudFormation would read it for a set of parameters."""
+"""template.yaml and deploy/member.yaml, as CloudFormation would read them for a set of parameters."""
 
 import re
 from collections.abc import Mapping
@@ -23,6 +23,8 @@ yaml.add_multi_constructor("!", _long_form, _Loader)
 
 PATH = ROOT / "template.yaml"
 TEMPLATE: dict[str, Any] = yaml.load(PATH.read_text(), _Loader)
+MEMBER_PATH = ROOT / "deploy/member.yaml"
+MEMBER: dict[str, Any] = yaml.load(MEMBER_PATH.read_text(), _Loader)
 PARAMETERS: dict[str, Any] = TEMPLATE["Parameters"]
 DEFAULTS = {name: str(spec.get("Default", "")) for name, spec in PARAMETERS.items()}
 
@@ -37,21 +39,25 @@ def allows(name: str, value: str) -> bool:
     return re.fullmatch(spec["AllowedPattern"], value) is not None
 
 
-def resolve(node: Any, parameters: Mapping[str, str]) -> Any:
-    """Evaluates a part of the template. A resource or its attribute stays a name, such as `LogGroup.Arn`."""
+def resolve(node: Any, parameters: Mapping[str, str], template: Mapping[str, Any] = TEMPLATE) -> Any:
+    """Evaluates a part of a template. A resource or its attribute stays a name, such as `LogGroup.Arn`.
+
+    The parameters may also place the stack, with `AWS::AccountId` and `AWS::Region`.
+    """
+    specs = template["Parameters"]
 
     def value(part: Any) -> Any:
-        return resolve(part, parameters)
+        return resolve(part, parameters, template)
 
     match node:
-        case {"Ref": name} if name in PARAMETERS:
-            text = parameters.get(name) or DEFAULTS[name]
-            is_list = PARAMETERS[name]["Type"] == "CommaDelimitedList"
+        case {"Ref": name} if name in specs:
+            text = parameters.get(name) or str(specs[name].get("Default", ""))
+            is_list = specs[name]["Type"] == "CommaDelimitedList"
             return [item.strip() for item in text.split(",")] if is_list else text
         case {"Ref": name} | {"Fn::GetAtt": name}:
-            return _PSEUDO.get(name, name)
+            return parameters.get(name) or _PSEUDO.get(name, name)
         case {"Condition": str(name)} if len(node) == 1:
-            return value(TEMPLATE["Conditions"][name])
+            return value(template["Conditions"][name])
         case {"Fn::If": [name, then, otherwise]}:
             return value(then if value({"Condition": name}) else otherwise)
         case {"Fn::Equals": [left, right]}:

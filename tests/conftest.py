@@ -1,4 +1,4 @@
-"""One master and one AWS account serve every scenario, and are wiped before each."""
+"""One master and one stand-in for AWS serve every scenario, and are wiped before each."""
 
 import json
 
@@ -12,7 +12,7 @@ from rig.saltgate import CREDENTIALS_PARAMETER
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import Gate  # noqa: E402 (the rewrite must come first)
+from tests.support import IRELAND, LAB, SHOP, Gate  # noqa: E402 (the rewrite must come first)
 
 READS = ["key.list_all$", "key.print$"]
 OTHER_USERS = {"no-acl": [], "reader": READS, "seeder": [*READS, "key.accept$", "key.delete_dict$", "key.gen_accept$"]}
@@ -44,6 +44,18 @@ def aws(account):
 
 
 @pytest.fixture
+def shop(aws):
+    """Another account."""
+    return aws.at(SHOP)
+
+
+@pytest.fixture
+def lab(aws):
+    """A third account, in another region."""
+    return aws.at(LAB, IRELAND)
+
+
+@pytest.fixture
 def keys(master):
     master.keys.wipe()
     return master.keys
@@ -60,7 +72,7 @@ def salt(master, master_ca, keys):
 def gate(aws, master, salt):
     """Looks once unless a scenario sets KeyWait.
 
-    Any scenario fails if saltgate prints a secret, or makes an AWS call that the stack's role would refuse.
+    Any scenario fails if saltgate prints a secret, or makes an AWS call that its role would refuse.
     """
     gate = Gate(aws, Audited.installed(aws, master, SaltApiUrls=salt.url, KeyWait="0s"))
     yield gate

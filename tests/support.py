@@ -24,6 +24,10 @@ RECEIPT = "saltgate:receipt"
 STALE = timedelta(minutes=3)
 """The age of a preseed claim that a sweep takes for abandoned."""
 SWEEP = {"action": "sweep"}
+SHOP, LAB = "111122223333", "444455556666"
+"""Accounts other than saltgate's own."""
+IRELAND = "eu-west-1"
+HOP = "arn:aws:iam::777788889999:role/saltgate-hop"
 BY_NAME = {"MinionIdTemplates": "{tag:Name}"}
 
 
@@ -37,6 +41,10 @@ def member(aws: Aws, keys: KeyStore, name: str) -> Instance:
     instance = aws.launch({"Name": name}, age=OLD)
     aws.tag(instance.id, receipt(instance.id, keys.plant(name, "accepted"), name))
     return instance
+
+
+def member_role(account: str) -> str:
+    return f"arn:aws:iam::{account}:role/saltgate-member"
 
 
 def publish(aws: Aws, mode: str, instance_id: str, key: str) -> None:
@@ -114,9 +122,9 @@ class Gate:
         """For every run from now on."""
         self._saltgate = self._saltgate.with_settings(**settings)
 
-    def send(self, instance_id: str, state: str, **settings: str) -> Run:
-        """An event that must succeed."""
-        run = self.invoke(self._aws.event(instance_id, state), **settings)
+    def send(self, instance_id: str, state: str, scope: Aws | None = None, **settings: str) -> Run:
+        """An event that must succeed, from saltgate's own account and region unless `scope` is another."""
+        run = self.invoke((scope or self._aws).event(instance_id, state), **settings)
         assert run.exit_code == 0, run
         assert run.report["errors"] == []
         return run

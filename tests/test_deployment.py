@@ -1,6 +1,7 @@
 """`sam deploy` creates the stack in moto.
 
-moto skips the queue's policy and the function's retry settings, only names the alarms, and enforces no permission.
+moto skips the queue's and the bus's policies and the function's retry settings, only names the alarms, and
+enforces no permission.
 """
 
 import json
@@ -10,8 +11,8 @@ from moto.events.models import EventPattern
 
 from rig.aws.deployment import Deployment
 from rig.paths import ROOT
-from rig.template import DEFAULTS
-from tests.support import variable
+from rig.template import DEFAULTS, MEMBER_PATH
+from tests.support import HOP, IRELAND, SHOP, variable
 
 REQUIRED = {"SaltApiUrls": "https://salt.example.com:8000"}
 CHOSEN = REQUIRED | {
@@ -32,6 +33,14 @@ CHOSEN = REQUIRED | {
     "RevokeOn": "sweep",
     "PruneOrphans": "true",
     "MaxPrune": "25",
+    "Accounts": "organization",
+    "OrganizationId": "o-a1b2c3d4e5",
+    "ExcludedAccounts": "444455556666",
+    "Regions": "us-east-1, eu-west-1",
+    "MemberRoleName": "gate",
+    "HopRoleArn": "arn:aws:iam::777788889999:role/hop",
+    "ExternalId": "fleet-7",
+    "SaltEvents": "true",
     "DryRun": "true",
     "SweepSchedule": "rate(10 minutes)",
     "KmsKeyArn": "arn:aws:kms:us-east-1:123456789012:key/1234abcd",
@@ -142,3 +151,29 @@ def test_with_preseed_the_rule_takes_a_pending_instance_too(cloud, full):
 )
 def test_the_rule_leaves_unrelated_events(rule, change):
     assert not rule.matches_event(SAMPLES["running"] | change)
+
+
+def test_the_member_template_deploys_to_two_regions_with_one_member_role_and_a_rule_in_each(cloud):
+    regions = ["us-west-2", IRELAND]
+    given = {"MainAccount": SHOP, "MainRegion": "us-east-1", "RoleRegion": IRELAND}
+    given |= {"TrustedRoleArn": HOP, "ExternalId": "fleet-7"}
+    parameters = [{"ParameterKey": name, "ParameterValue": value} for name, value in given.items()]
+    for region in regions:
+        cloud.client("cloudformation", region).create_stack(
+            StackName="member",
+            TemplateBody=MEMBER_PATH.read_text(),
+            Parameters=parameters,
+            Capabilities=["CAPABILITY_NAMED_IAM"],
+        )
+        events = cloud.client("events", region)
+        [name] = events.list_rule_names_by_target(TargetArn=f"arn:aws:events:us-east-1:{SHOP}:event-bus/default")[
+            "RuleNames"
+        ]
+        rule = EventPattern.load(events.describe_rule(Name=name)["EventPattern"])
+        assert {name for name, event in SAMPLES.items() if rule.matches_event(event)} == {
+            "running",
+            "shutting-down",
+            "terminated",
+        }
+    [trust] = cloud.client("iam").get_role(RoleName="saltgate-member")["Role"]["AssumeRolePolicyDocument"]["Statement"]
+    assert (trust["Principal"], trust["Condition"]) == ({"AWS": HOP}, {"StringEquals": {"sts:ExternalId": "fleet-7"}})

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rig.grants import NEEDS_NO_GRANT, actions, as_authorized, possible_actions, statements
-from tests.support import publish
+from tests.support import HOP, SHOP, publish
 
 # Between them, these must switch on every grant. A setting that brings a new call adds a line.
 SETTINGS = {
@@ -14,6 +14,7 @@ SETTINGS = {
     "tag": {"Admission": "tag"},
     "console": {"Admission": "console"},
     "preseed": {"Admission": "preseed"},
+    "organization": {"Accounts": "organization"},
 }
 
 ALWAYS = {"logs:CreateLogStream", "logs:PutLogEvents", "sqs:SendMessage"}
@@ -23,6 +24,7 @@ PARAMETER = "arn:aws:ssm:us-east-1:123456789012:parameter"
 
 @pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
 def test_an_instances_life_uses_every_call_that_its_settings_grant(aws, keys, seeder, web, settings):
+    aws.set_organization({aws.account: "ACTIVE", SHOP: "ACTIVE"})
     seeder.configure(**{"Admission": "inventory", **settings})
     publish(aws, "tag", web.id, keys.pem(web.id, "pending"))
     publish(aws, "console", web.id, keys.pem(web.id, "pending"))
@@ -64,6 +66,15 @@ def added_by(**settings):
 def test_tag_adds_no_right_and_console_only_the_reading_of_consoles():
     assert added_by(Admission="tag") == {}
     assert added_by(Admission="console") == {"ec2:GetConsoleOutput": "arn:aws:ec2:us-east-1:123456789012:instance/*"}
+
+
+def test_other_accounts_add_only_the_member_role_or_only_the_hop_role():
+    assert added_by(Accounts=SHOP, MemberRoleName="gate") == {"sts:AssumeRole": "arn:aws:iam::*:role/gate"}
+    assert added_by(Accounts="organization", HopRoleArn=HOP) == {"sts:AssumeRole": HOP}
+
+
+def test_other_regions_need_no_role():
+    assert added_by(Regions="eu-west-1") == {"ec2:CreateTags": "arn:aws:ec2:*:123456789012:instance/*"}
 
 
 def test_preseed_can_change_only_parameters_that_are_named_after_an_instance():

@@ -25,6 +25,13 @@ USUAL = {
     "MaxPrune": "0",
     "Admission": "console",
     "PreseedPath": "/salt/keys_v2.1",
+    "Accounts": "111122223333, 444455556666",
+    "ExcludedAccounts": "444455556666",
+    "Regions": "us-east-1, us-gov-west-1",
+    "MemberRoleName": "ops/salt+gate",
+    "HopRoleArn": "arn:aws:iam::777788889999:role/ops/hop",
+    "ExternalId": "fleet:7/a=b",
+    "SaltEvents": "true",
 }
 MISTAKES = {
     "SaltApiUrls": "salt.example.com",
@@ -37,6 +44,12 @@ MISTAKES = {
     "MaxPrune": "2.5",
     "PreseedPath": "/saltgate/keys/",
     "SweepSchedule": "rate(1 minutes)",
+    "Accounts": "organization, 111122223333",
+    "ExcludedAccounts": "1111-2222-3333",
+    "Regions": "us-east-1a",
+    "MemberRoleName": "arn:aws:iam::111122223333:role/saltgate-member",
+    "HopRoleArn": "saltgate-hop",
+    "OrganizationId": "ou-ab12-a1b2c3d4",
 }
 
 

@@ -1,6 +1,7 @@
-"""One AWS account, played by moto on loopback."""
+"""AWS accounts and regions, played by moto on loopback."""
 
-from rig.aws.account import ACCOUNT, REGION, Aws, Instance
+from rig.aws.access import ACCOUNT
+from rig.aws.account import REGION, Aws, Instance
 from rig.aws.endpoint import AwsCall
 
 __all__ = ["ACCOUNT", "REGION", "Aws", "AwsCall", "Instance"]

@@ -1,4 +1,4 @@
-"""What a test or the demo can do to the account. None of it shows in `calls`."""
+"""What a test or the demo can do to an account. None of it shows in `calls`."""
 
 import copy
 import ipaddress
@@ -15,12 +15,12 @@ from moto.ec2.models import ec2_backends
 from moto.ec2.utils import random_instance_id
 from moto.ssm.models import ssm_backends
 
+from rig.aws.access import ACCOUNT
 from rig.aws.consoles import Consoles
 from rig.aws.corrections import MAX_PAGE, corrected
 from rig.aws.endpoint import EMPTY_PAGE, AwsCall, Endpoint
 from rig.aws.listing import tags_of
 
-ACCOUNT = "123456789012"
 REGION = "us-east-1"
 IMAGE = "ami-0123456789abcdef0"
 EVENTS = Path(__file__).parents[2] / "events"
@@ -51,10 +51,12 @@ def _once(name: str, action: Callable[[], object], skip: int) -> Callable[[AwsCa
 
 
 class Aws:
+    """saltgate's own account and region. `at` gives the others."""
+
     def __enter__(self) -> Self:
         self.page_size = MAX_PAGE
-        self._ec2: Any = ec2_backends[ACCOUNT][REGION]
-        self._ssm: Any = ssm_backends[ACCOUNT][REGION]
+        self._backends: dict[tuple[str, str], tuple[Any, Any]] = {}
+        self._move_to(ACCOUNT, REGION)
         self._consoles = Consoles()
         self._corrections = corrected(lambda: self.page_size, self._consoles)
         self._endpoint = Endpoint()
@@ -66,13 +68,35 @@ class Aws:
         self._endpoint.close()
         self._corrections.close()
 
-    def reset(self) -> None:
-        """Drops every instance, console, parameter, hook and recorded call."""
+    def at(self, account: str, region: str = REGION) -> Self:
+        """Has instances and parameters of its own. Calls and hooks are shared by all."""
+        other = copy.copy(self)
         with self._lock:
-            self._ec2.reservations.clear()
-            self._ec2.tags.clear()
+            other._move_to(account, region)
+        return other
+
+    def _move_to(self, account: str, region: str) -> None:
+        self.account, self.region = account, region
+        self._backends[account, region] = ec2_backends[account][region], ssm_backends[account][region]
+        self._ec2, self._ssm = self._backends[account, region]
+
+    def set_organization(self, states: Mapping[str, str]) -> None:
+        """Each account with its state, such as ACTIVE or SUSPENDED."""
+        self._endpoint.access.organization = dict(states)
+
+    def set_session_lifetime(self, lifetime: timedelta) -> None:
+        """For the roles that are assumed from now on."""
+        self._endpoint.access.lifetime = lifetime
+
+    def reset(self) -> None:
+        """Drops every instance, console, parameter, hook and recorded call, in every account and region."""
+        with self._lock:
+            for ec2, ssm in self._backends.values():
+                ec2.reservations.clear()
+                ec2.tags.clear()
+                ssm.reset()
             self._consoles.clear()
-            self._ssm.reset()
+            self._endpoint.access.clear()
             self._endpoint.calls.clear()
             self.relent()
             self.page_size = MAX_PAGE
@@ -96,7 +120,7 @@ class Aws:
     @property
     def writes(self) -> list[AwsCall]:
         """Every call that is not known to be harmless."""
-        reads = ("Describe", "Get")
+        reads = ("Describe", "Get", "List", "AssumeRole")
         return [
             call for call in self.calls if not call.action.startswith(reads) and call.params.get("DryRun") != "true"
         ]
@@ -112,17 +136,19 @@ class Aws:
         private_ip: str | None = None,
     ) -> Instance:
         with self._lock:
-            subnet = self._ec2.get_default_subnets()[f"{REGION}a"]
+            zone = f"{self.region}a"
+            subnet = self._ec2.get_default_subnets()[zone]
             reservation = self._ec2.run_instances(
-                IMAGE, 1, None, [], region_name=REGION, subnet_id=subnet.id, is_instance_type_default=True
+                IMAGE, 1, None, [], region_name=self.region, subnet_id=subnet.id, is_instance_type_default=True
             )
             new = reservation.instances[0]
             new.id = instance_id or new.id
             if private_ip:
                 new.nics[0].private_ip_address = private_ip
             if profile:
-                new.iam_instance_profile = {"Arn": f"arn:aws:iam::{ACCOUNT}:instance-profile/{profile}", "Id": "AIPA1"}
-            instance = Instance(new.id, new.private_dns_name, new.private_ip, subnet.vpc_id, IMAGE, f"{REGION}a")
+                arn = f"arn:aws:iam::{self.account}:instance-profile/{profile}"
+                new.iam_instance_profile = {"Arn": arn, "Id": "AIPA1"}
+            instance = Instance(new.id, new.private_dns_name, new.private_ip, subnet.vpc_id, IMAGE, zone)
             self.tag(new.id, tags or {})
             self.set_state(new.id, state)
             self.set_age(new.id, age)
@@ -214,12 +240,17 @@ class Aws:
     def event(self, instance_id: str, state: str) -> dict[str, Any]:
         """The sample in events/, as EventBridge would send it now about this instance."""
         sample = (EVENTS / f"{state}.json").read_text()
+        sample = sample.replace(ACCOUNT, self.account).replace(REGION, self.region)
         event = json.loads(sample.replace(json.loads(sample)["detail"]["instance-id"], instance_id))
         return {**event, "id": str(uuid.uuid4()), "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
 
     def refuse(self, name: str, code: str, status: int = 403) -> None:
         """Answers every call such as `ec2:DescribeInstances` with an error."""
         self._endpoint.hooks.append(lambda call: call.error(code, status) if call.name == name else None)
+
+    def refuse_account(self, account: str) -> None:
+        """Denies every call to that account, as when it lacks the role."""
+        self._endpoint.hooks.append(lambda call: call.error("AccessDenied", 403) if call.account == account else None)
 
     def before(self, name: str, action: Callable[[], object], *, skip: int = 0) -> None:
         """Lets `skip` calls of that name by, and runs `action` before the next one is answered."""

@@ -45,9 +45,9 @@ class Deployment(Service):
         if self._moto:
             self._moto.stop()
 
-    def client(self, service: str) -> Any:
+    def client(self, service: str, region: str = REGION) -> Any:
         login = {"aws_access_key_id": "testing", "aws_secret_access_key": "testing"}
-        return boto3.client(service, REGION, endpoint_url=self._url, **login)
+        return boto3.client(service, region, endpoint_url=self._url, **login)
 
     def translate(self) -> None:
         """Uploads the stand-in with `sam package`, and turns the result into plain CloudFormation."""

@@ -10,7 +10,7 @@ from moto.cloudwatch.models import cloudwatch_backends
 from moto.s3.models import s3_backends
 from moto.server import main
 
-from rig.aws.account import ACCOUNT, REGION
+from rig.aws import ACCOUNT, REGION
 
 _apply = models.ChangeSet.apply
 _create = parsing.parse_and_create_resource

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.test import Client
 
+from rig.aws.access import Access, Caller
 from rig.loopback import Reply, Request, Server
 
 EMPTY_PAGE = Reply(
@@ -24,26 +25,33 @@ class AwsCall:
     service: str
     action: str
     params: dict[str, Any]
-    access_key: str
+    caller: Caller
+    region: str
 
     @property
     def name(self) -> str:
         """As an IAM policy spells it."""
         return f"{self.service}:{self.action}"
 
+    @property
+    def account(self) -> str:
+        """The account that the call acts on: for AssumeRole, the role's."""
+        return str(self.params["RoleArn"]).split(":")[4] if self.action == "AssumeRole" else self.caller.account
+
     @classmethod
-    def parse(cls, request: Request) -> "AwsCall":
+    def parse(cls, request: Request, access: Access) -> "AwsCall":
         # The signature's scope reads Credential=KEY/DATE/REGION/SERVICE/aws4_request.
-        access_key, _, _, service, *_ = request.headers["authorization"].partition("Credential=")[2].split("/")
+        access_key, _, region, service, *_ = request.headers["authorization"].partition("Credential=")[2].split("/")
+        caller = access.caller(access_key)
         if target := request.headers.get("x-amz-target"):
-            return cls(service, target.split(".")[-1], json.loads(request.body), access_key)
+            return cls(service, target.split(".")[-1], json.loads(request.body), caller, region)
         params = dict(parse_qsl(request.body.decode()))
-        return cls(service, params.pop("Action"), params, access_key)
+        return cls(service, params.pop("Action"), params, caller, region)
 
     def error(self, code: str, status: int) -> Reply:
         """A refusal in the wire format of this call's service."""
         message = f"{self.name} was refused"
-        if self.service == "ssm":
+        if self.service in ("ssm", "organizations"):
             return Reply(status, json.dumps({"__type": code, "message": message}).encode())
         error = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
         if self.service == "ec2":
@@ -56,10 +64,11 @@ Hook = Callable[[AwsCall], Reply | None]
 
 class Endpoint(Server):
     def __init__(self) -> None:
+        self.access = Access()
         self.calls: list[AwsCall] = []
         self.hooks: list[Hook] = []
         self.sequels: list[Callable[[AwsCall], None]] = []
-        """Run once moto has answered, and before the caller hears of it."""
+        """Run once the call has taken effect, and before the caller hears of it."""
         self.lock = threading.RLock()
         """moto is not thread-safe, and tests change the account while saltgate reads it."""
         self._moto = DomainDispatcherApplication(create_backend_app)
@@ -69,13 +78,22 @@ class Endpoint(Server):
         super().__init__(self._answer)
 
     def _answer(self, request: Request) -> Reply:
-        call = AwsCall.parse(request)
+        call = AwsCall.parse(request, self.access)
         self.calls.append(call)
         for hook in self.hooks:
             if reply := hook(call):
                 return reply
         with self.lock:
-            answer = Client(self._moto).post(request.path, headers=dict(request.headers), data=request.body)
+            reply = self._serve(call, request)
         for sequel in self.sequels:
             sequel(call)
+        return reply
+
+    def _serve(self, call: AwsCall, request: Request) -> Reply:
+        if call.name == "sts:AssumeRole":
+            return self.access.assume_role(call.caller, call.params["RoleArn"])
+        if call.name == "organizations:ListAccounts":
+            return self.access.list_accounts(call.params.get("NextToken"))
+        headers = {**request.headers, "x-moto-account-id": call.account}
+        answer = Client(self._moto).post(request.path, headers=headers, data=request.body)
         return Reply(answer.status_code, answer.get_data(), {"Content-Type": answer.content_type})

@@ -1,0 +1,98 @@
+"""What deploy/member.yaml grants and forwards, and whom the main stack's bus admits."""
+
+import pytest
+
+from rig.aws import ACCOUNT, REGION
+from rig.grants import actions, as_authorized, possible_actions, statements
+from rig.template import MEMBER, PARAMETERS, TEMPLATE, resolve
+from tests.support import HOP, IRELAND, LAB, SHOP, abandon_claim, publish
+
+MODES = {
+    "defaults": {"Admission": "inventory"},
+    "no receipts": {"Admission": "inventory", "Receipts": "false"},
+    "tag": {"Admission": "tag"},
+    "console": {"Admission": "console"},
+    "preseed": {"Admission": "preseed"},
+}
+PLACED = {"MainAccount": ACCOUNT, "MainRegion": REGION, "RoleRegion": REGION, "TrustedRoleArn": HOP}
+
+
+def properties(name, **parameters):
+    return resolve(MEMBER["Resources"][name]["Properties"], PLACED | parameters, MEMBER)
+
+
+def bus_condition(**parameters):
+    return resolve(TEMPLATE["Resources"]["BusPolicy"]["Properties"]["Statement"]["Condition"], parameters)
+
+
+@pytest.mark.parametrize("settings", MODES.values(), ids=MODES)
+def test_an_instances_life_uses_every_call_that_the_member_role_grants(lab, keys, seeder, settings):
+    seeder.configure(Accounts=LAB, Regions=IRELAND, **settings)
+    web = lab.launch()
+    key = keys.plant(web.id, "pending")
+    publish(lab, "tag", web.id, key)
+    publish(lab, "console", web.id, key)
+    # Preseed reads a parameter only to take over a claim.
+    abandon_claim(lab, web.id)
+    seeder.send(web.id, "running", lab)
+    seeder.command("sweep")
+    lab.terminate(web.id)
+    seeder.send(web.id, "terminated", lab)
+    assert {call.name for call in as_authorized(lab.calls) if call.caller.roles} == actions("member", settings)
+
+
+def test_no_grant_of_the_member_role_hides_behind_a_mode_that_is_not_tried():
+    assert {action for mode in MODES.values() for action in actions("member", mode)} == possible_actions("member")
+
+
+@pytest.mark.parametrize("settings", MODES.values(), ids=MODES)
+def test_the_member_role_is_as_narrow_as_the_stacks_own(settings):
+    own = statements("saltgate", settings | {"Regions": IRELAND})
+    assert [one for one in statements("member", settings) if one not in own] == []
+
+
+@pytest.mark.parametrize(
+    ("account", "region", "expected"),
+    [
+        (SHOP, REGION, {"MemberRole", "ForwardRule", "ForwardRole"}),
+        (SHOP, IRELAND, {"ForwardRule", "ForwardRole"}),
+        (ACCOUNT, IRELAND, {"ForwardRule", "ForwardRole"}),
+        (ACCOUNT, REGION, set()),
+    ],
+)
+def test_a_stack_makes_only_what_its_account_and_region_need(account, region, expected):
+    here = PLACED | {"AWS::AccountId": account, "AWS::Region": region}
+    conditions = {name: {"Condition": one["Condition"]} for name, one in MEMBER["Resources"].items()}
+    assert {name for name, condition in conditions.items() if resolve(condition, here, MEMBER)} == expected
+
+
+def test_without_an_external_id_the_member_role_still_trusts_one_role_only():
+    [trust] = properties("MemberRole")["AssumeRolePolicyDocument"]["Statement"]
+    assert trust == {"Effect": "Allow", "Principal": {"AWS": HOP}, "Action": "sts:AssumeRole"}
+
+
+@pytest.mark.parametrize("mode", PARAMETERS["Admission"]["AllowedValues"])
+def test_a_member_forwards_just_what_the_function_listens_for(mode):
+    rule = resolve(TEMPLATE["Resources"]["GateFunction"]["Properties"]["Events"]["StateChange"], {"Admission": mode})
+    assert properties("ForwardRule", Admission=mode)["EventPattern"] == rule["Properties"]["Pattern"]
+
+
+def test_the_parameters_that_both_templates_have_agree_on_their_defaults():
+    shared = MEMBER["Parameters"].keys() - PLACED.keys()
+    assert {name: MEMBER["Parameters"][name]["Default"] for name in shared} == {
+        name: PARAMETERS[name]["Default"] for name in shared
+    }
+
+
+def test_by_default_the_bus_is_opened_to_nobody():
+    assert not resolve({"Condition": TEMPLATE["Resources"]["BusPolicy"]["Condition"]}, {})
+
+
+def test_the_bus_admits_the_listed_accounts():
+    assert bus_condition(Accounts=f"{SHOP} , {LAB}")["StringEquals"] == {"aws:PrincipalAccount": [SHOP, LAB]}
+
+
+def test_the_bus_admits_the_organization_without_its_excluded_accounts():
+    condition = bus_condition(Accounts="organization", OrganizationId="o-a1b2c3d4e5", ExcludedAccounts=LAB)
+    assert condition["StringEquals"] == {"aws:PrincipalOrgID": "o-a1b2c3d4e5"}
+    assert condition["StringNotEquals"] == {"aws:PrincipalAccount": [LAB]}
