@@ -32,9 +32,9 @@ def test_an_instances_life_uses_every_call_that_the_member_role_grants(lab, keys
     key = keys.plant(web.id, "pending")
     publish(lab, "tag", web.id, key)
     publish(lab, "console", web.id, key)
-    # Preseed reads a parameter only to take over a claim.
-    abandon_claim(lab, web.id)
     seeder.send(web.id, "running", lab)
+    # Preseed reads a parameter only to take over a claim.
+    abandon_claim(lab, lab.launch().id)
     seeder.command("sweep")
     lab.terminate(web.id)
     seeder.send(web.id, "terminated", lab)
