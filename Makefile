@@ -74,7 +74,7 @@ install-check: tools $(VENVS) ## Install from the last commit and from the crate
 lint: tools $(RIG)/.installed $(SAM)/.installed ## Check formatting, lints and types
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	$(SAM)/bin/cfn-lint template.yaml
+	$(SAM)/bin/cfn-lint template.yaml deploy/member.yaml
 	$(RIG)/bin/ruff check
 	$(RIG)/bin/ruff format --check
 	$(RIG)/bin/mypy
