@@ -189,7 +189,9 @@ def test_a_minion_that_starts_before_the_event_gets_its_highstate_and_is_forgott
         salt.before("event.send", lambda: bus.wait_for(f"salt/minion/{web.id}/start"))
         gate.send(web.id, "running")
         assert applied_tags(minion) == HOSTILE
-    assert any("mine" in str(path.relative_to(master.cache_dir)) for path in cached(master, web.id))
+        wait_until(
+            lambda: any("mine" in (path.stem, path.parent.name) for path in cached(master, web.id)), "the mine", 30
+        )
 
     aws.terminate(web.id)
     gate.send(web.id, "terminated")
