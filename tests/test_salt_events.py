@@ -14,13 +14,13 @@ from rig.wait import wait_until
 from tests.support import states
 
 HOSTILE = {"Name": "{{ 6 * 7 }} {% raw %}'\"\n- x: !!binary [", "{{ key }}": "yes", "Port": "010"}
-# Fills the mine, and writes down what the state was given.
+# Fills the mine, and writes down the pillar that the state was given.
 STATE = """#!py
 import json
 def run():
     __salt__["mine.send"]("test.ping")
-    tags = json.dumps(__pillar__["saltgate"]["instance"]["tags"])
-    return {"tags": {"file.managed": [{"name": __opts__["root_dir"] + "/tags.json"}, {"contents": tags}]}}
+    pillar = json.dumps(dict(__pillar__))
+    return {"pillar": {"file.managed": [{"name": __opts__["root_dir"] + "/pillar.json"}, {"contents": pillar}]}}
 """
 RECORDER = """#!py
 import json
@@ -88,8 +88,8 @@ def bus(master, gate):
     return Bus(master)
 
 
-def applied_tags(minion):
-    path = minion.root / "tags.json"
+def applied_pillar(minion):
+    path = minion.root / "pillar.json"
     wait_until(lambda: path.exists() and path.read_text(), "the highstate", timeout=120)
     return json.loads(path.read_text())
 
@@ -173,7 +173,7 @@ def test_a_minion_that_starts_after_the_event_gets_one_highstate_and_none_on_a_r
         gate.send(web.id, "running")
         bus.wait_for(f"saltgate/accept/{web.id}")
         minion.restart()
-        assert applied_tags(minion) == HOSTILE
+        assert applied_pillar(minion) == {}
 
         minion.restart()
         bus.wait_for(f"salt/minion/{web.id}/start", count=2)
@@ -188,7 +188,7 @@ def test_a_minion_that_starts_before_the_event_gets_its_highstate_and_is_forgott
         minion.wait_for_key()
         salt.before("event.send", lambda: bus.wait_for(f"salt/minion/{web.id}/start"))
         gate.send(web.id, "running")
-        assert applied_tags(minion) == HOSTILE
+        assert applied_pillar(minion) == {}
         wait_until(
             lambda: any("mine" in (path.stem, path.parent.name) for path in cached(master, web.id)), "the mine", 30
         )

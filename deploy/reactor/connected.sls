@@ -1,5 +1,5 @@
 #!py
-"""Runs a highstate on a minion that accepted.sls has noted, with the accept event as the pillar key `saltgate`."""
+"""Runs a highstate on a minion that accepted.sls has noted."""
 
 import re
 import time
@@ -22,5 +22,5 @@ def run():
     cache.flush("saltgate", minion)
     if time.time() - note["accepted"] > NEW_FOR:
         return {}
-    arguments = [{"pillar": {"saltgate": note["event"]}}, {"queue": True}]
+    arguments = [{"queue": True}]
     return {"first_highstate": {"local.state.apply": [{"tgt": [minion]}, {"tgt_type": "list"}, {"args": arguments}]}}

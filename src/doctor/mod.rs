@@ -12,7 +12,7 @@ mod suggest;
 #[cfg(test)]
 mod tests;
 
-use futures::future::join_all;
+use futures::{StreamExt, future::join_all, stream};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -32,6 +32,7 @@ type Salt = SaltApi<Parameters>;
 /// A setting's name, value and source.
 pub type Described = (&'static str, String, String);
 
+const SCOPES_AT_ONCE: usize = 16;
 /// Each master's checks, in order.
 const ON_A_MASTER: [&str; 10] =
     ["reach", "tls", "login", "wheel", "acl", "events", "speed", "templates", "auto_accept", "fingerprints"];
@@ -81,7 +82,7 @@ async fn survey(cloud: &Aws, rules: &Rules, scopes: &[Scope], findings: &mut Vec
         };
         (scope, instances, receipts)
     });
-    for (scope, instances, receipts) in join_all(answers).await {
+    for (scope, instances, receipts) in stream::iter(answers).buffered(SCOPES_AT_ONCE).collect::<Vec<_>>().await {
         findings.extend([account::inventory(&instances), receipts].map(|finding| finding.in_scope(scope)));
         match instances {
             Ok(instances) => inventory.instances.extend(instances.into_iter().map(|one| (one.id.clone(), one))),
