@@ -9,6 +9,7 @@ from rig.paths import lambda_emulator, saltgate_binary
 from rig.process import Process
 from rig.saltgate import Json, Saltgate
 from rig.service import Service
+from rig.wait import wait_until
 
 _INVOKE = "/2015-03-31/functions/function/invocations"
 
@@ -40,6 +41,9 @@ class Lambda(Service):
     @property
     def logs(self) -> str:
         return self._emulator.stdout + self._emulator.stderr if self._emulator else ""
+
+    def wait_for_log(self, text: str) -> None:
+        wait_until(lambda: text in self.logs, f"the function to log {text!r}")
 
     def invoke(self, payload: object) -> Json:
         """The report, or `errorType` and `errorMessage` if the invocation failed."""

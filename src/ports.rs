@@ -17,6 +17,16 @@ pub trait Master {
     async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>>;
     /// Puts an event on the master's bus.
     async fn announce(&self, tag: &str, data: serde_json::Value) -> Fallible<()>;
+    /// Listens to the master's bus for as long as it can.
+    async fn listen(&self, hear: impl Fn(Sound)) -> Fallible<()>;
+}
+
+/// All that saltgate takes from an event on the bus.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sound {
+    /// A minion asked to join.
+    Knock,
+    Other,
 }
 
 /// The fleet's side.

@@ -60,8 +60,8 @@ pub fn wheel(listing: &Fallible<Keys>, acl: &Acl) -> Finding {
 }
 
 pub fn events(status: Fallible<u16>) -> Finding {
-    const CLOSE: &str =
-        "put salt-api behind a proxy that passes only POST /login and POST /, as deploy/nginx.conf does";
+    const CLOSE: &str = "put salt-api behind a proxy that passes only POST /login and POST /, as deploy/nginx.conf does, \
+         unless you accept this for WatchEvents";
     match status {
         Ok(200..300) => Finding::warn(
             "events",

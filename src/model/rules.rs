@@ -30,6 +30,7 @@ pub struct Rules {
     pub admission: Admission,
     pub window: SignedDuration,
     pub key_wait: SignedDuration,
+    pub watch_events: bool,
     pub receipts: bool,
     pub revoke_on: RevokeOn,
     pub prune_orphans: bool,

@@ -3,6 +3,7 @@
 mod accept;
 mod announce;
 mod apply;
+mod bell;
 mod command;
 mod delete;
 mod ledger;

@@ -6,10 +6,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::{
     Look, Pass,
+    bell::Bell,
     ledger::Ledger,
     observe::{Memory, Sight},
     pace::{self, PATIENCE, Pace, Timer},
@@ -70,12 +71,18 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             failing_since: None,
             relooks: 0,
         };
-        waiter.run(state == State::Running && !self.rules.key_wait.is_zero()).await
+        let bell = Bell::default();
+        tokio::select! {
+            // In a fixed order, so that the simulation can be repeated.
+            biased;
+            ledger = waiter.run(state == State::Running && !self.rules.key_wait.is_zero(), &bell) => ledger,
+            never = bell.serve(self.master, self.rules.watch_events) => match never {},
+        }
     }
 }
 
 impl<M: Master, C: Cloud> Waiter<'_, M, C> {
-    async fn run(mut self, may_wait: bool) -> Ledger {
+    async fn run(mut self, may_wait: bool, bell: &Bell) -> Ledger {
         let leave_by = pace::leave_by();
         loop {
             let began = Instant::now();
@@ -100,7 +107,18 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
             if let (false, Some(left)) = (was_waiting, own_wait) {
                 tracing::info!("waiting up to {} s for the key of {}", left.as_secs(), self.own);
             }
-            sleep_until(next).await;
+            let latest = Instant::now() + own_wait.map_or(Duration::ZERO, |left| left.min(self.longest_rest()));
+            bell.rest(next, leave_by.map_or(latest, |leave_by| latest.min(leave_by))).await;
+        }
+    }
+
+    /// How long a waiter may go without a knock. No minion knocks when its proof appears, nor when
+    /// an instance dies.
+    fn longest_rest(&self) -> Duration {
+        match &self.keys {
+            None => Duration::ZERO,
+            Some(keys) if keys.values().any(|key| key.is(KeyState::Pending)) => REFRESH,
+            Some(_) => DEAD_SURVEY,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, StatusCode, header::ACCEPT, redirect, tls::TlsInfo};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, header::ACCEPT, redirect, tls::TlsInfo};
 use rustls::ClientConfig;
 use url::Url;
 
@@ -57,10 +57,9 @@ pub async fn send(request: RequestBuilder) -> Fallible<Reply> {
     clock::within(CALL_LIMIT, exchange).await.unwrap_or_else(|limit| Err(no_answer(limit)))
 }
 
-/// Hangs up without reading the body.
-pub async fn status(request: RequestBuilder) -> Fallible<StatusCode> {
-    let response = clock::within(STATUS_LIMIT, request.send()).await.map_err(no_answer)?;
-    Ok(response.map_err(unreachable)?.status())
+/// Leaves the body unread.
+pub async fn head_of(request: RequestBuilder) -> Fallible<Response> {
+    clock::within(STATUS_LIMIT, request.send()).await.map_err(no_answer)?.map_err(unreachable)
 }
 
 pub fn no_answer(limit: Duration) -> Failure {

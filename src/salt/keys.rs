@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::SaltApi;
 use crate::{
     model::*,
-    ports::{Master, Vault},
+    ports::{Master, Sound, Vault},
 };
 
 /// Salt tries each id as a glob on each key. Beyond this many, printing every key is cheaper.
@@ -66,6 +66,10 @@ impl<V: Vault> Master for SaltApi<V> {
             _ if reply == json!({}) => Ok(None),
             _ => Err(malformed("key.gen_accept")),
         }
+    }
+
+    async fn listen(&self, hear: impl Fn(Sound)) -> Fallible<()> {
+        self.stream(hear).await
     }
 
     /// Not through `/hook`, which would put saltgate's token on the bus too.

@@ -5,6 +5,7 @@ mod http;
 mod keys;
 mod probe;
 mod session;
+mod stream;
 mod tls;
 mod wire;
 

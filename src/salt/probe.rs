@@ -59,7 +59,7 @@ impl<V: Vault> SaltApi<V> {
 
     /// The HTTP status of the event stream. The events hold other people's secrets, so none is read.
     pub async fn events_status(&self) -> Fallible<u16> {
-        Ok(self.session().await?.status_of("events").await?.as_u16())
+        Ok(self.session().await?.get("events").await?.status().as_u16())
     }
 }
 

@@ -1,6 +1,6 @@
 //! One login.
 
-use reqwest::{Client, RequestBuilder, StatusCode, header::HeaderValue};
+use reqwest::{Client, RequestBuilder, Response, header::HeaderValue};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use url::Url;
@@ -45,8 +45,8 @@ impl Session {
         wire::answer(&reply, call, &self.login)
     }
 
-    pub async fn status_of(&self, path: &str) -> Fallible<StatusCode> {
-        http::status(self.signed(self.client.get(format!("{}{path}", self.url)))?).await
+    pub async fn get(&self, path: &str) -> Fallible<Response> {
+        http::head_of(self.signed(self.client.get(format!("{}{path}", self.url)))?).await
     }
 
     fn signed(&self, request: RequestBuilder) -> Fallible<RequestBuilder> {

@@ -125,6 +125,7 @@ fn rules(given: &Given) -> Fallible<Rules> {
         admission: given.one("Admission", values::choice)?,
         window: given.one("AdmissionWindow", values::duration)?,
         key_wait: given.one("KeyWait", values::duration)?,
+        watch_events: given.one("WatchEvents", values::switch)?,
         salt_events: given.one("SaltEvents", values::switch)?,
         dry_run: given.one("DryRun", values::switch)?,
     })

@@ -14,7 +14,10 @@ use super::{
     journal::{Call, Journal, Op, SaltCall},
     store::Store,
 };
-use crate::{model::*, ports::Master};
+use crate::{
+    model::*,
+    ports::{Master, Sound},
+};
 
 /// What can go wrong with one call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -215,6 +218,16 @@ impl Master for SimMaster {
 
     async fn announce(&self, _: &str, _: serde_json::Value) -> Fallible<()> {
         Err(Fault::SaltMisconfigured.because("the simulated master has no event bus"))
+    }
+
+    /// A knock for each new pending key, and other events all the time.
+    async fn listen(&self, hear: impl Fn(Sound)) -> Fallible<()> {
+        let pending = || self.store().held.values().filter(|held| held.0 == KeyState::Pending).count();
+        loop {
+            let before = pending();
+            sleep(Duration::from_millis(100)).await;
+            hear(if pending() > before { Sound::Knock } else { Sound::Other });
+        }
     }
 
     async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>> {

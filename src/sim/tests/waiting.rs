@@ -171,3 +171,14 @@ async fn an_id_that_ec2_does_not_know_is_asked_about_at_most_every_30_s() {
     let gaps = gaps(&idle_wait(100).await, |entry| asks_about(entry, OTHER));
     assert!(gaps.iter().all(|gap| *gap >= 30_000), "{gaps:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn with_watch_events_an_idle_waiter_rests_until_a_minion_knocks() {
+    let world = World::new(&[("WatchEvents", "true")]);
+    world.launch(instance(ID));
+    world.after(100, |world| world.minion(ID));
+    let run = world.send(ID, State::Running).await;
+    assert_eq!(run.on(ID), "accept inventory");
+    run.assert_took(100..102);
+    assert!(run.salt_calls().count() <= 10, "{} calls", run.salt_calls().count());
+}
