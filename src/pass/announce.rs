@@ -15,7 +15,13 @@ impl Queue {
         self.0.len()
     }
 
-    pub fn add(&self, decision: &Decision, instance: Option<&Instance>) {
+    pub fn add_changes(&self, decisions: &[Decision], inventory: &Inventory) {
+        for decision in decisions.iter().filter(|decision| decision.verdict.is_change()) {
+            self.add(decision, decision.instance_id.as_ref().and_then(|id| inventory.instances.get(id)));
+        }
+    }
+
+    fn add(&self, decision: &Decision, instance: Option<&Instance>) {
         let tag =
             format!("saltgate/{}/{}", decision.verdict.action(), decision.minion_id.as_deref().unwrap_or_default());
         let instance = instance.map(|Instance { zone, vpc, image, private_ip, private_dns, tags, .. }| {

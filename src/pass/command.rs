@@ -1,6 +1,6 @@
 //! A sweep's pass, which the operator's commands share: one look at everything.
 
-use super::{Look, Pass, ledger::Ledger, observe::Memory};
+use super::{Look, Pass, ledger::Ledger, memory::Memory};
 use crate::{
     model::*,
     plan::Occasion,

@@ -3,10 +3,12 @@
 mod accept;
 mod announce;
 mod apply;
+mod ask;
 mod bell;
 mod command;
 mod delete;
 mod ledger;
+mod memory;
 mod observe;
 mod pace;
 mod receipts;
@@ -19,10 +21,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use self::{
-    ledger::Ledger,
-    observe::{Memory, Sight},
-};
+use self::{ask::Sight, ledger::Ledger, memory::Memory};
 use crate::{
     clock::Clock,
     model::*,
@@ -175,11 +174,8 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             ..Look::default()
         };
         self.apply(plan.steps, &mut look).await;
-        for decision in
-            look.decisions.iter().filter(|one| one.verdict.is_change() && self.rules.salt_events && !self.dry_run)
-        {
-            self.announcements
-                .add(decision, decision.instance_id.as_ref().and_then(|id| sight.inventory.instances.get(id)));
+        if self.rules.salt_events && !self.dry_run {
+            self.announcements.add_changes(&look.decisions, &sight.inventory);
         }
         self.discard(plan.discards, &mut look).await;
         plan.adoptions.into_iter().for_each(|(scope, receipt)| self.receipts.add(scope, receipt));

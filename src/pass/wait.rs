@@ -10,9 +10,10 @@ use tokio::time::Instant;
 
 use super::{
     Look, Pass,
+    ask::Sight,
     bell::Bell,
     ledger::Ledger,
-    observe::{Memory, Sight},
+    memory::Memory,
     pace::{self, PATIENCE, Pace, Timer},
 };
 use crate::{

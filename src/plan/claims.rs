@@ -30,14 +30,7 @@ impl<'a> Sorter<'a, '_> {
     fn place(&mut self, name: &str, key: &'a Key) {
         let Snapshot { rules, inventory, .. } = *self.world;
         let id = name.parse::<MinionId>().ok();
-        let mut carried = id.as_ref().map(|id| rules.templates.carried(id)).unwrap_or_default();
-        // A template that is bound to one account says nothing about an instance of another.
-        if let (Some(id), Some(instance)) = (&id, carried.first().and_then(|first| inventory.instances.get(first)))
-            && carried.len() == 1
-            && !rules.templates.cover_carrier(id, &instance.scope.account)
-        {
-            carried.clear();
-        }
+        let carried = id.as_ref().map(|id| self.carried(id)).unwrap_or_default();
         let is_name = id.as_ref().is_some_and(|id| rules.templates.name_only().any(|one| one.has_shape(id)));
 
         if let (Some(state), Some(fingerprint)) = (key.state(), key.fingerprint()) {
@@ -67,6 +60,18 @@ impl<'a> Sorter<'a, '_> {
                 (Hold::Ambiguous.into(), format!("the id carries several instance ids: {}", some_of(several))),
                 &[],
             ),
+        }
+    }
+
+    /// The instance ids in a name. A template that is bound to one account says nothing about an
+    /// instance of another.
+    fn carried(&self, id: &MinionId) -> Vec<InstanceId> {
+        let Snapshot { rules, inventory, .. } = self.world;
+        let is_foreign = |instance: &Instance| !rules.templates.cover_carrier(id, &instance.scope.account);
+        let carried = rules.templates.carried(id);
+        match &carried[..] {
+            [only] if inventory.instances.get(only).is_some_and(is_foreign) => Vec::new(),
+            _ => carried,
         }
     }
 

@@ -1,0 +1,36 @@
+//! What a waiter remembers of EC2's answers, so that a look does not ask it all again.
+
+use std::{collections::HashMap, hash::Hash, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::model::*;
+
+#[derive(Default)]
+pub struct Memory {
+    /// The instance ids and names that EC2 did not know, as with junk keys.
+    pub unknown_ids: Recent<InstanceId, (), 30>,
+    pub unknown_names: Recent<MinionId, (), 30>,
+    /// The other scopes that failed.
+    pub silent: Recent<Scope, Failure, 30>,
+    pub consoles: Recent<InstanceId, Fallible<Console>, 10>,
+}
+
+/// A map that forgets each entry after `SECONDS`.
+pub struct Recent<K, V, const SECONDS: u64>(HashMap<K, (Instant, V)>);
+
+impl<K, V, const SECONDS: u64> Default for Recent<K, V, SECONDS> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<K: Eq + Hash, V, const SECONDS: u64> Recent<K, V, SECONDS> {
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.0.get(key).filter(|(since, _)| since.elapsed() < Duration::from_secs(SECONDS)).map(|(_, value)| value)
+    }
+
+    pub fn note(&mut self, key: K, value: V) {
+        self.0.insert(key, (Instant::now(), value));
+    }
+}
