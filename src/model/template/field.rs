@@ -52,11 +52,12 @@ impl Field {
         self.is_instance_id() || matches!(self, Self::PrivateDns | Self::PrivateHost)
     }
 
-    /// A regular expression, without groups, for every value that the field can have.
+    /// A regular expression, without groups, for every value that the field can have. A `#`, which
+    /// no minion id has, may stand for an instance id's digits.
     pub(super) fn shape(&self) -> &'static str {
         match self {
-            Self::InstanceId => "(?i-u:i-(?:[0-9a-f]{17}|[0-9a-f]{8}))",
-            Self::InstanceHex => "(?i-u:[0-9a-f]{17}|[0-9a-f]{8})",
+            Self::InstanceId => "(?i-u:i-(?:[0-9a-f]{17}|[0-9a-f]{8}|#))",
+            Self::InstanceHex => "(?i-u:[0-9a-f]{17}|[0-9a-f]{8}|#)",
             // EC2 names a host after its address or its id, whatever domain the VPC hands out.
             Self::PrivateDns => r"(?i-u:(?:ip(?:-[0-9]{1,3}){4}|i-[0-9a-f]{8,17})\.[a-z0-9.-]+)",
             Self::PrivateHost => "(?i-u:ip(?:-[0-9]{1,3}){4}|i-[0-9a-f]{8,17})",

@@ -89,6 +89,26 @@ impl Template {
         })
     }
 
+    /// The instance ids in `id` under every reading, since the true one may be neither the greedy
+    /// nor the lazy one.
+    fn instance_ids(&self, id: &MinionId) -> Vec<InstanceId> {
+        if !self.carries_instance_id() || !self.has_shape(id) {
+            return vec![];
+        }
+        let (name, mut found, mut found_to) = (id.as_str(), vec![], 0);
+        for start in 0..name.len() {
+            let digits = name[start..].bytes().take_while(u8::is_ascii_hexdigit).count();
+            for end in [start + 17, start + 8] {
+                let is_candidate = end <= start + digits && end > found_to;
+                if is_candidate && self.shapes[0].is_match(&format!("{}#{}", &name[..start], &name[end..])) {
+                    found.extend(format!("i-{}", &name[start..end]).parse::<InstanceId>());
+                    found_to = end;
+                }
+            }
+        }
+        found
+    }
+
     pub fn fits(&self, id: &MinionId, instance: &Instance) -> bool {
         let name = id.as_str();
         // Every offset at which the parts so far can end. Carrying them all keeps `*` linear.
@@ -138,6 +158,9 @@ impl fmt::Display for Template {
 pub struct Templates(pub Vec<Template>);
 
 impl Templates {
+    /// A long run of digits can be read as over a hundred ids, and EC2 is asked about each.
+    pub const MOST_CARRIED: usize = 16;
+
     pub fn fit(&self, id: &MinionId, instance: &Instance) -> bool {
         self.0.iter().any(|template| template.fits(id, instance))
     }
@@ -168,11 +191,7 @@ impl Templates {
     /// the name ambiguous.
     pub fn carried(&self, id: &MinionId) -> Vec<InstanceId> {
         let name = id.as_str().to_ascii_lowercase();
-        let mut found: BTreeSet<InstanceId> = (self.0.iter().filter(|template| template.carries_instance_id()))
-            .flat_map(|template| template.readings(id.as_str()))
-            .filter(|(field, _)| field.is_instance_id())
-            .filter_map(|(_, text)| format!("i-{}", text.trim_start_matches(['i', 'I', '-'])).parse().ok())
-            .collect();
+        let mut found = BTreeSet::from_iter(self.0.iter().flat_map(|template| template.instance_ids(id)));
         if !found.is_empty() {
             // A second id may hide in a `*` or a tag.
             let words: Vec<_> = name.split(['-', '.', '_']).collect();
@@ -181,6 +200,6 @@ impl Templates {
         }
         // Eight digits out of a long id are not a second, old-style id.
         let is_piece = |id: &InstanceId| found.iter().any(|other| other != id && other.hex().contains(id.hex()));
-        found.iter().filter(|id| !is_piece(id)).cloned().collect()
+        found.iter().filter(|id| !is_piece(id)).take(Self::MOST_CARRIED).cloned().collect()
     }
 }

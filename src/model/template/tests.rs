@@ -70,6 +70,20 @@ fn a_second_id_is_found_wherever_it_hides() {
 }
 
 #[test]
+fn an_id_between_two_lookalikes_is_not_lost() {
+    let name = format!("a-deadbeef-{}-deadbeef-b", &ID[2..]);
+    assert_eq!(carried("{tag:A}-{instance_hex}-{tag:B}", &name), [ID, "i-deadbeef"]);
+    assert_eq!(carried("*-{instance_hex}*", &format!("a-deadbeef-{}-deadbeef", &ID[2..])), [ID, "i-deadbeef"]);
+    assert!(carried("*{instance_hex}*", &format!("web{}db", &ID[2..])).contains(&ID.into()));
+}
+
+#[test]
+fn a_long_run_of_digits_carries_only_so_many_ids() {
+    let digits: String = (10..90).map(|n| n.to_string()).collect();
+    assert_eq!(carried("*{instance_hex}*", &digits).len(), Templates::MOST_CARRIED);
+}
+
+#[test]
 fn bad_templates_say_what_is_wrong() {
     for (source, expected) in [
         ("{instance-id}", "{instance_id}"),
