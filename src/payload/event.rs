@@ -17,7 +17,7 @@ const STATE_CHANGE: &str = "EC2 Instance State-change Notification";
 pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
     let event: EventBridgeEvent = serde_path_to_error::deserialize(object).map_err(|error| {
         let place = error.path().iter().fold(place.clone(), |place, step| place.member(&step.to_string()));
-        place.refuse(format!("is not as EventBridge writes it: {}", error.inner()))
+        place.refuse(format!("is not as EventBridge writes it: {}", quoted(&error.inner().to_string())))
     })?;
     if event.detail_type == "Scheduled Event" {
         return Ok(Request::Sweep);

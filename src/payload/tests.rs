@@ -119,6 +119,12 @@ fn a_bad_value_is_named_with_its_place() {
 }
 
 #[test]
+fn a_long_value_of_the_wrong_type_is_not_repeated_whole() {
+    let message = refusal(with("/resources", json!("a".repeat(100_000))));
+    assert!(message.starts_with("resources in the payload") && message.len() < 400, "{message}");
+}
+
+#[test]
 fn a_schedule_is_a_sweep_and_an_action_is_its_command() {
     let web1 = || "web1".parse().unwrap();
     for (payload, request) in [
