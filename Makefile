@@ -27,7 +27,7 @@ LAMBDA_GLIBC := 2.34
 need = command -v $(1) >/dev/null || { echo "$(1) is missing: $(2)." >&2; exit 1; }
 
 .DEFAULT_GOAL := help
-.PHONY: help demo local build package test test-minions install-check lint venvs tools docker
+.PHONY: help demo local build package test test-minions faults install-check lint venvs tools docker
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -62,6 +62,10 @@ test: $(PWSH) build $(VENVS) $(NGINX) ## Run the Rust tests, then the scenarios 
 
 test-minions: build $(VENVS) ## Run only the scenarios that admit, hold and revoke real minions
 	$(RIG)/bin/pytest tests/test_real_minions.py
+
+SEEDS ?= 20
+faults: build $(VENVS) ## Kill, delay and throttle saltgate on SEEDS seeds, or on one SEED, and judge the master's keys
+	@exec $(RIG)/bin/python -m rig.faults $(if $(SEED),--seed $(SEED),--seeds $(SEEDS))
 
 # Cargo ignores .cargo/config.toml when it installs from git, and without this would compile the AWS SDK again.
 install-check: export AWS_LC_SYS_NO_JITTER_ENTROPY := 1

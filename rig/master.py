@@ -62,6 +62,11 @@ class Master(Service):
     def running(self) -> bool:
         return any(daemon.running for daemon in self._daemons.values())
 
+    def restart(self) -> None:
+        """Kills salt-master and salt-api, and starts both again on the same keys and ports."""
+        self.stop()
+        self.start()
+
     def restart_api(self, identity: certs.Identity | None = None) -> None:
         """Loses every login. The port stays, and so does the certificate unless another is given."""
         self._daemons["salt-api"].stop()

@@ -1,0 +1,51 @@
+"""`make faults`: plays each seed on one real master, and fails if any ends dirty."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from rig.aws import Aws
+from rig.faults.seed import Outcome, play
+from rig.master import Master
+from rig.narration import narrate, say
+
+
+def run(seeds: Sequence[int], running: ExitStack) -> None:
+    say("Starting a Salt master, and a stand-in for AWS")
+    aws, master = running.enter_context(Aws()), running.enter_context(Master())
+    master_ca = master.root / "trusted.pem"
+    master_ca.write_text(master.identity.trust_pem)
+    dirty = []
+    for seed in seeds:
+        outcome = play(seed, aws, master, master_ca)
+        say(f"seed {seed}: {_summary(outcome)}")
+        for problem in outcome.problems:
+            say(f"  {problem}")
+        if outcome.problems:
+            dirty.append(seed)
+    if dirty:
+        raise RuntimeError(f"Dirty seeds: {dirty}. `make faults SEED={dirty[0]}` repeats the dice, but not the timing.")
+    say(f"Clean seeds: {len(seeds)} of {len(seeds)}")
+
+
+def _summary(outcome: Outcome) -> str:
+    faults = ", ".join(f"{fault} {count}" for fault, count in sorted(Counter(outcome.fired).items()))
+    verdict = "DIRTY" if outcome.problems else "clean"
+    return f"{verdict}; invocations {outcome.invocations}, keys left to the sweep {outcome.left_to_sweep}; {faults}"
+
+
+def _seeds() -> Sequence[int]:
+    parser = argparse.ArgumentParser(prog="python -m rig.faults", description=__doc__)
+    parser.add_argument("--seeds", type=int, default=20, metavar="N", help="play seeds 1 to N")
+    parser.add_argument("--seed", type=int, help="play only this seed")
+    given = parser.parse_args()
+    if given.seeds < 1:
+        parser.error("--seeds must be at least 1")
+    return range(1, given.seeds + 1) if given.seed is None else [given.seed]
+
+
+if __name__ == "__main__":
+    sys.exit(narrate("The fault run", partial(run, _seeds())))

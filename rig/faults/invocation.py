@@ -1,0 +1,150 @@
+"""One run of saltgate, with dice thrown at each of its calls to salt-api and to AWS."""
+
+import http.client
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from random import Random
+from urllib.parse import urlsplit
+
+from rig.faults.outage import Outage
+from rig.loopback import Reply, Request, Server
+from rig.proxy import Forward, Proxy
+from rig.saltgate import Json, Result, Saltgate
+
+SALT_READS, SALT_WRITES = ("login", "key.list_all", "key.print"), ("key.accept", "key.delete_dict")
+THROTTLED = Reply(
+    503,
+    b"<Response><Errors><Error><Code>RequestLimitExceeded</Code>"
+    b"<Message>Request limit exceeded.</Message></Error></Errors></Response>",
+)
+
+# Each fault's chance in one call. Writes are few and matter most, so they are hit harder.
+ON_READ = {"killed": 0.03, "reply delayed": 0.05, "reply dropped": 0.04, "reply cut short": 0.04}
+ON_WRITE = {"killed": 0.25, "write delayed": 0.15, "write dropped": 0.1, "reply dropped": 0.1, "reply cut short": 0.1}
+ON_DESCRIBE = {"killed": 0.03, "reply delayed": 0.05, "EC2 throttled": 0.15}
+ON_TAG = {"killed": 0.15, "reply dropped": 0.1, "EC2 throttled": 0.25}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What the invocations of a seed share."""
+
+    saltgate: Saltgate
+    master_url: str
+    master_ca: Path
+    outage: Outage
+    fired: list[str]
+
+
+class Invocation:
+    """Starts at once, and leaves its clean-up on `running`."""
+
+    def __init__(self, stage: Stage, payload: Json, dice: Random, running: ExitStack) -> None:
+        self._stage, self._dice = stage, dice
+        self._calls = 0
+        self._over = False
+        self._changed = threading.Condition()
+        salt = running.enter_context(Proxy(stage.master_url, stage.master_ca))
+        for name in SALT_READS + SALT_WRITES:
+            salt.on(name, partial(self._salt_call, name in SALT_WRITES), times=float("inf"))
+        aws = Server(self._aws_call)
+        running.callback(aws.close)
+        saltgate = Saltgate({**stage.saltgate.env, "AWS_ENDPOINT_URL": aws.url}, SaltApiUrls=salt.url)
+        # Held so that no call is answered before there is a process to kill.
+        with self._changed:
+            self._run = running.enter_context(saltgate.start(payload))
+
+    def finish(self) -> Result:
+        """Also waits for the calls that outlive the process, so that the master's disk is at rest for the judge."""
+        result = self._run.result()
+        with self._changed:
+            self._over = True
+            if not self._changed.wait_for(lambda: self._calls == 0, timeout=300):
+                raise TimeoutError("A call that saltgate left behind did not end in 300 s.")
+        return result
+
+    def _salt_call(self, is_write: bool, forward: Forward) -> Reply | None:
+        def reach_master() -> Reply | None:
+            self._stage.outage.strike_if_due()
+            with self._stage.outage.writing() if is_write else nullcontext():
+                try:
+                    return forward()
+                except (OSError, http.client.HTTPException):
+                    # salt-api is restarting.
+                    return None
+
+        return self._meddle(ON_WRITE if is_write else ON_READ, reach_master)
+
+    def _aws_call(self, request: Request) -> Reply | None:
+        def reach_aws() -> Reply:
+            connection = http.client.HTTPConnection(urlsplit(self._stage.saltgate.env["AWS_ENDPOINT_URL"]).netloc)
+            try:
+                connection.request("POST", request.path, request.body, dict(request.headers))
+                reply = connection.getresponse()
+                return Reply(reply.status, reply.read(), {"Content-Type": reply.getheader("Content-Type", "")})
+            finally:
+                connection.close()
+
+        if b"Action=DescribeInstances" in request.body:
+            return self._meddle(ON_DESCRIBE, reach_aws)
+        return self._meddle(ON_TAG if b"Action=CreateTags" in request.body else {}, reach_aws)
+
+    def _meddle(self, chances: dict[str, float], forward: Callable[[], Reply | None]) -> Reply | None:
+        with self._changed:
+            if self._over:
+                return None
+            self._calls += 1
+            fault = self._dice.choices([*chances, None], [*chances.values(), 1 - sum(chances.values())])[0]
+            extent = self._dice.random()
+        try:
+            if fault is None or not self._run.running:
+                return forward()
+            self._stage.fired.append(fault)
+            return self._inflict(fault, extent, forward)
+        finally:
+            with self._changed:
+                self._calls -= 1
+                self._changed.notify_all()
+
+    def _inflict(self, fault: str, extent: float, forward: Callable[[], Reply | None]) -> Reply | None:
+        """`extent` runs from 0 to 1: how long a delay is, where a reply is cut, or how late a kill comes."""
+        match fault:
+            case "killed":
+                self._run.signal_group(signal.SIGKILL)
+                # The call had not left yet, or it still takes effect, a moment after saltgate has died.
+                if extent > 0.4:
+                    time.sleep(1 - extent)
+                    forward()
+                return None
+            case "write delayed":
+                time.sleep(2 * extent)
+                return forward()
+            case "reply delayed":
+                reply = forward()
+                time.sleep(2 * extent)
+                return reply
+            case "write dropped":
+                return None
+            case "reply dropped":
+                forward()
+                return None
+            case "reply cut short":
+                reply = forward()
+                return reply and _cut_short(reply, extent)
+            case "EC2 throttled":
+                return THROTTLED
+        raise ValueError(f"There is no fault called {fault}.")
+
+
+def _cut_short(reply: Reply, extent: float) -> Reply:
+    """Either the connection breaks within the body, or a proxy passes on a part as if it were the whole."""
+    part = reply.body[: int(len(reply.body) * extent)]
+    if len(part) % 2:
+        return Reply(reply.status, part, reply.headers)
+    return Reply(reply.status, b"%x\r\n%s" % (len(reply.body), part), {**reply.headers, "Transfer-Encoding": "chunked"})
