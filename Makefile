@@ -27,7 +27,7 @@ LAMBDA_GLIBC := 2.34
 need = command -v $(1) >/dev/null || { echo "$(1) is missing: $(2)." >&2; exit 1; }
 
 .DEFAULT_GOAL := help
-.PHONY: help demo local build package test test-minions faults install-check lint venvs tools docker
+.PHONY: help fuzz demo local build package test test-minions faults install-check lint venvs tools docker
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -75,9 +75,29 @@ install-check: tools $(VENVS) ## Install from the last commit and from the crate
 	@rm "$(CARGO_TARGET_DIR)/checkout"
 	@$(RIG)/bin/python -m rig.install_check; status=$$?; $(MAKE) --no-print-directory build && exit $$status
 
+FUZZ_TARGETS ?= payload template receipt
+FUZZ_SECONDS ?= 150
+FUZZ_DIR := $(CARGO_TARGET_DIR)/fuzz
+# What cargo-fuzz passes, less the sanitizer, which needs nightly Rust. Naming a --target keeps it off build scripts.
+FUZZ_FLAGS := -Cpasses=sancov-module \
+	$(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
+
+fuzz: HOST = $(shell rustc --print host-tuple)
+fuzz: tools ## Fuzz the payload, template and receipt parsers, each for FUZZ_SECONDS
+	@$(call need,c++,install a C++ compiler such as build-essential)
+	RUSTFLAGS="$(FUZZ_FLAGS)" cargo build --locked --manifest-path fuzz/Cargo.toml --target $(HOST) --target-dir "$(FUZZ_DIR)"
+	@set -e; for name in $(FUZZ_TARGETS); do \
+		corpus="$(FUZZ_DIR)/corpus/$$name"; mkdir -p "$$corpus"; \
+		"$(FUZZ_DIR)/$(HOST)/debug/$$name" -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 \
+			-dict=fuzz/dictionaries/$$name.dict -artifact_prefix="$(FUZZ_DIR)/$$name-" \
+			"$$corpus" fuzz/seeds/$$name $$(test $$name != payload || echo events); \
+	done
+
 lint: tools $(RIG)/.installed $(SAM)/.installed ## Check formatting, lints and types
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir "$(FUZZ_DIR)" -- -D warnings
 	$(SAM)/bin/cfn-lint template.yaml deploy/member.yaml
 	$(RIG)/bin/ruff check
 	$(RIG)/bin/ruff format --check
@@ -95,7 +115,7 @@ tools:
 	@# Cargo goes by file times, so it would take another checkout's newer build for this one's.
 	@mkdir -p "$(CARGO_TARGET_DIR)"
 	@test "$$(cat "$(CARGO_TARGET_DIR)/checkout" 2>/dev/null)" = "$(CURDIR)" || \
-		{ touch src/main.rs; echo "$(CURDIR)" >"$(CARGO_TARGET_DIR)/checkout"; }
+		{ touch src/main.rs fuzz/src/lib.rs; echo "$(CURDIR)" >"$(CARGO_TARGET_DIR)/checkout"; }
 
 docker:
 	@$(call need,docker,install Docker Engine)
