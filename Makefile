@@ -27,7 +27,7 @@ LAMBDA_GLIBC := 2.34
 need = command -v $(1) >/dev/null || { echo "$(1) is missing: $(2)." >&2; exit 1; }
 
 .DEFAULT_GOAL := help
-.PHONY: help fuzz demo local build package test test-minions faults install-check lint venvs tools docker
+.PHONY: help fuzz demo local build package test test-minions faults install-check bench lint venvs tools docker
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -92,6 +92,10 @@ fuzz: tools ## Fuzz the payload, template and receipt parsers, each for FUZZ_SEC
 			-dict=fuzz/dictionaries/$$name.dict -artifact_prefix="$(FUZZ_DIR)/$$name-" \
 			"$$corpus" fuzz/seeds/$$name $$(test $$name != payload || echo events); \
 	done
+
+# As in `make bench ROWS="burst idle" PLOT=docs/performance.svg`.
+bench: package $(VENVS) .venv/bench/.installed ## Measure the release build beside a Salt reactor and a Python function
+	@exec $(RIG)/bin/python -m rig.bench $(BOOTSTRAP) $(ROWS) $(if $(PLOT),--plot $(PLOT))
 
 lint: tools $(RIG)/.installed $(SAM)/.installed ## Check formatting, lints and types
 	cargo fmt --check

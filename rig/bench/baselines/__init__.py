@@ -1,0 +1,1 @@
+"""What saltgate is compared with. None of this runs in the rig's own process."""

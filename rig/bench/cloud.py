@@ -1,0 +1,139 @@
+"""EC2, and the little of SSM and STS that a start needs. moto takes seconds to describe a large fleet."""
+
+import json
+import secrets
+import threading
+import time
+import uuid
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from fnmatch import fnmatchcase
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl
+
+from rig.loopback import Reply, Request, Server
+from rig.paths import ROOT
+
+ACCOUNT, REGION = "123456789012", "us-east-1"
+RECEIPT = "saltgate:receipt"
+RECORD = Path(__file__).with_name("instance.xml").read_text()
+# A burst, and then so many each second.
+RATE_LIMITS = {"DescribeInstances": (100, 20), "CreateTags": (100, 10)}
+
+
+@dataclass
+class Instance:
+    id: str
+    ip: str
+    launched: str
+    tags: dict[str, str] = field(default_factory=dict)
+
+    def xml(self) -> str:
+        tags = "".join(f"<item><key>{key}</key><value>{value}</value></item>" for key, value in self.tags.items())
+        dns = f"ip-{self.ip.replace('.', '-')}.ec2.internal"
+        return RECORD.format(hex=self.id[2:], ip=self.ip, dns=dns, launched=self.launched, tags=tags)
+
+    def passes(self, name: str, values: set[str]) -> bool:
+        match name:
+            case "instance-id":
+                return self.id in values
+            case "instance-state-name":
+                return "running" in values
+            case "launch-time":
+                return any(fnmatchcase(self.launched, pattern) for pattern in values)
+            case _ if name.startswith("tag:"):
+                return name[4:] in self.tags and any(fnmatchcase(self.tags[name[4:]], pattern) for pattern in values)
+        raise ValueError(f"The stand-in for EC2 has no filter {name}.")
+
+
+class Bucket:
+    def __init__(self, burst: int, rate: int) -> None:
+        self._burst, self._rate = burst, rate
+        self._tokens, self._filled = float(burst), time.monotonic()
+
+    def take(self) -> bool:
+        now = time.monotonic()
+        self._tokens, self._filled = min(self._burst, self._tokens + (now - self._filled) * self._rate), now
+        if self._tokens < 1:
+            return False
+        self._tokens -= 1
+        return True
+
+
+class Cloud:
+    def __init__(self) -> None:
+        self.parameters: dict[str, str] = {}
+        self._lock = threading.Lock()
+        self.reset()
+        self._server = Server(self._answer)
+        self.env = {
+            "AWS_ENDPOINT_URL": self._server.url,
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "testing",
+            "AWS_REGION": REGION,
+            "AWS_DEFAULT_REGION": REGION,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def close(self) -> None:
+        self._server.close()
+
+    def reset(self) -> None:
+        with self._lock:
+            self.instances: dict[str, Instance] = {}
+            self.calls: Counter[str] = Counter()
+            """Calls to EC2 by action, the throttled ones included."""
+            self.throttled = 0
+            self._buckets = {action: Bucket(*limit) for action, limit in RATE_LIMITS.items()}
+
+    def launch(self, age: timedelta = timedelta()) -> str:
+        launched = (datetime.now(UTC) - age).strftime("%Y-%m-%dT%H:%M:%S.000Z")
+        instance_id = f"i-0{secrets.token_hex(8)}"
+        with self._lock:
+            ip = str(IPv4Address("10.0.0.4") + len(self.instances))
+            self.instances[instance_id] = Instance(instance_id, ip, launched)
+        return instance_id
+
+    def _answer(self, request: Request) -> Reply:
+        if request.headers.get("x-amz-target") == "AmazonSSM.GetParameter":
+            value = self.parameters[json.loads(request.body)["Name"]]
+            return Reply(200, json.dumps({"Parameter": {"Value": value}}).encode())
+        form = dict(parse_qsl(request.body.decode()))
+        action = form["Action"]
+        if action == "GetCallerIdentity":
+            identity = f"<Account>{ACCOUNT}</Account><Arn>arn:aws:sts::{ACCOUNT}:assumed-role/saltgate/bench</Arn>"
+            return _xml(200, f"{action}Response", f"<{action}Result>{identity}</{action}Result>")
+        with self._lock:
+            self.calls[action] += 1
+            if not self._buckets[action].take():
+                self.throttled += 1
+                return _xml(503, "Response", "<Errors><Error><Code>RequestLimitExceeded</Code></Error></Errors>")
+            return _xml(200, f"{action}Response", self._tag(form) if action == "CreateTags" else self._describe(form))
+
+    def _tag(self, form: dict[str, str]) -> str:
+        self.instances[form["ResourceId.1"]].tags[form["Tag.1.Key"]] = form["Tag.1.Value"]
+        return "<return>true</return>"
+
+    def _describe(self, form: dict[str, str]) -> str:
+        found = list(self.instances.values())
+        for prefix in (key.removesuffix("Name") for key in form if key.endswith(".Name")):
+            values = {value for key, value in form.items() if key.startswith(f"{prefix}Value.")}
+            found = [instance for instance in found if instance.passes(form[f"{prefix}Name"], values)]
+        start = int(form.get("NextToken", 0))
+        end = start + int(form.get("MaxResults", len(found)))
+        token = f"<nextToken>{end}</nextToken>" if end < len(found) else ""
+        return f"<reservationSet>{''.join(instance.xml() for instance in found[start:end])}</reservationSet>{token}"
+
+
+def running(instance_id: str) -> dict[str, Any]:
+    """The event that EventBridge would send now."""
+    sample = (ROOT / "events/running.json").read_text()
+    event = json.loads(sample.replace(json.loads(sample)["detail"]["instance-id"], instance_id))
+    return {**event, "id": str(uuid.uuid4()), "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+
+
+def _xml(status: int, element: str, content: str) -> Reply:
+    return Reply(status, f"<{element}>{content}</{element}>".encode(), {"Content-Type": "text/xml"})

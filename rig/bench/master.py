@@ -1,0 +1,112 @@
+"""The rig's master, with meters on it, and with baseline (a) if asked."""
+
+import json
+import os
+import re
+import socket
+import sysconfig
+import time
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from pathlib import Path
+
+import yaml
+
+from rig.bench import usage
+from rig.keys import public_key
+from rig.master import Master
+from rig.paths import ROOT, salt_program
+from rig.process import Process
+from rig.salt_config import write_config
+from rig.wait import wait_until
+
+BASELINES = Path(__file__).parent / "baselines"
+BOTO3_VENV = ROOT / ".venv/bench"
+REACTOR_STYLES = ("plain", "tuned")
+
+
+class MeteredMaster(Master):
+    """With `reactor_env`, which says where AWS is, the master admits keys by itself."""
+
+    def __init__(self, reactor_env: Mapping[str, str] | None = None) -> None:
+        self._reactor_env = reactor_env
+        self._groups: set[int] = set()
+        self._bell: Process | None = None
+        super().__init__()
+        self._access_log = self.root / "access.log"
+        self._bell_socket = self.root / "bell"
+        self._reaction = self.root / "reactor.sls"
+        self._extend_config()
+
+    def start(self) -> None:
+        others = usage.children()
+        super().start()
+        self._groups = usage.children() - others
+        bell = [salt_program("python"), "-m", "rig.bench.bell", self._config_dir / "master", self._bell_socket]
+        self._bell = Process([str(word) for word in bell], {"HOME": str(self.root), "PYTHONPATH": str(ROOT)})
+        self._bell.wait_until(self._bell_socket.exists, "a connection to the event bus")
+
+    def stop(self) -> None:
+        if self._bell:
+            self._bell.stop()
+        super().stop()
+
+    def react_with(self, style: str) -> None:
+        """Chooses the runner. Salt renders the reaction anew for each event."""
+        self._reaction.write_text((BASELINES / "reactor.sls").read_text().replace("STYLE", style))
+
+    @property
+    def cpu(self) -> float:
+        """Seconds so far, of all the processes of salt-master and salt-api."""
+        return usage.cpu_of_groups(self._groups)
+
+    def calls(self) -> list[float]:
+        """The second in which salt-api answered each POST so far. A proxy would add a handshake to each."""
+        stamps = re.findall(r'\[([^]]+)\] "POST ', self._access_log.read_text())
+        return [datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S").timestamp() for stamp in stamps]
+
+    def submit(self, *minion_ids: str) -> float:
+        """Makes keys pending, and returns when they became so."""
+        pems = {minion_id: public_key() for minion_id in minion_ids}
+        began = time.time()
+        for minion_id, pem in pems.items():
+            self.keys.plant(minion_id, "pending", pem)
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell:
+            bell.settimeout(60)
+            bell.connect(str(self._bell_socket))
+            for minion_id, pem in pems.items():
+                bell.send(json.dumps({"id": minion_id, "pub": pem}).encode())
+        return began
+
+    def has_accepted(self, minion_ids: Collection[str]) -> bool:
+        return self.keys.ids("accepted").issuperset(minion_ids)
+
+    def wait_for(self, minion_ids: Collection[str], timeout: float = 60) -> None:
+        wait_until(lambda: self.has_accepted(minion_ids), f"{len(minion_ids)} keys to be accepted", timeout)
+
+    def accepted_at(self, minion_id: str) -> float:
+        """By the key's file, so that no polling blurs it."""
+        return (self.root / "pki/minions" / minion_id).stat().st_ctime
+
+    def settle(self) -> None:
+        """Waits out work left over from the start, or from an earlier measurement."""
+
+        def is_calm() -> bool:
+            before = self.cpu
+            time.sleep(0.5)
+            return self.cpu - before < 0.05
+
+        wait_until(is_calm, "the master to fall idle", 120)
+
+    @property
+    def _env(self) -> dict[str, str]:
+        if not self._reactor_env:
+            return super()._env
+        boto3 = sysconfig.get_path("purelib", vars={"base": str(BOTO3_VENV)})
+        return {**super()._env, **self._reactor_env, "PYTHONPATH": os.pathsep.join([boto3, str(ROOT)])}
+
+    def _extend_config(self) -> None:
+        path = self._config_dir / "master"
+        log = {"rest_cherrypy": {"log_access_file": str(self._access_log)}}
+        reactor = {"reactor": [{"salt/auth": [str(self._reaction)]}], "runner_dirs": [str(BASELINES / "runners")]}
+        write_config(path, yaml.safe_load(path.read_text()), log, reactor if self._reactor_env else {})

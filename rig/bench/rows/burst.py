@@ -1,0 +1,58 @@
+"""100 keys pending at once."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from rig.bench.cloud import running
+from rig.bench.cold import succeeded
+from rig.bench.master import MeteredMaster
+from rig.bench.result import Result, times_less
+from rig.bench.slots import Slots
+from rig.bench.stage import Stage
+from rig.wait import wait_until
+
+
+class Burst:
+    """Makes the keys pending, and starts the meters."""
+
+    def __init__(self, stage: Stage, master: MeteredMaster) -> None:
+        stage.reset(master=master)
+        self.ids = [stage.cloud.launch() for _ in range(stage.scaled(100))]
+        self._master = master
+        self._cpu = master.cpu
+        self._began = master.submit(*self.ids)
+
+    def delays(self) -> list[float]:
+        self._master.wait_for(self.ids, timeout=300)
+        return sorted(self._master.accepted_at(minion_id) - self._began for minion_id in self.ids)
+
+    def cpu(self) -> float:
+        return self._master.cpu - self._cpu
+
+
+def measure(stage: Stage) -> Iterator[Result]:
+    def react(master: MeteredMaster) -> tuple[list[float], float]:
+        burst = Burst(stage, master)
+        return burst.delays(), burst.cpu()
+
+    reactors = stage.on_each_reactor(react)
+    stage.curves |= {name: delays for name, (delays, _) in reactors.items()}
+
+    def compared(what: str, seconds: float, cpu: float) -> Iterator[Result]:
+        for name, (delays, their_cpu) in reactors.items():
+            yield times_less(f"{what}: time to the last accept", seconds, delays[-1], "s", baseline=name, factor=20)
+            yield times_less(f"{what}: master CPU", cpu, their_cpu, "s", baseline=name, factor=20)
+
+    with stage.warm_functions(1) as [function]:
+        burst = Burst(stage, stage.master)
+        succeeded(function.invoke(running(burst.ids[0])))
+        yield from compared("one event", burst.delays()[-1], burst.cpu())
+
+    # In a real scale-out each instance sends an event: two race for the keys, and the rest find the work done.
+    with stage.warm_functions(2) as functions, closing(Slots(functions, backs_off=False)) as slots:
+        burst = Burst(stage, stage.master)
+        for instance_id in burst.ids:
+            slots.send(running(instance_id))
+        wait_until(lambda: slots.handled == len(burst.ids), "every event to be handled", 180)
+        stage.curves["saltgate"] = burst.delays()
+        yield from compared("every event, 2 slots", burst.delays()[-1], burst.cpu())

@@ -1,0 +1,74 @@
+"""1,000 launches in 60 s, through two function slots."""
+
+import math
+import random
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from statistics import median
+
+from rig.bench.cloud import RECEIPT, running
+from rig.bench.result import Result
+from rig.bench.slots import Slots
+from rig.bench.stage import WAYS_TO_WAIT, Stage
+
+LAUNCHES, SECONDS = 1000, 60
+# From `running` to the key. A real boot takes longer, which would only lengthen the run.
+BOOT = (4, 8)
+GRACE = 45
+WINDOW = 10
+
+
+def measure(stage: Stage) -> Iterator[Result]:
+    for way, watch in WAYS_TO_WAIT.items():
+        with stage.warm_functions(2, WatchEvents=watch) as functions, closing(Slots(functions)) as slots:
+            stage.reset()
+            yield from _scale_out(stage, slots, way)
+
+
+def _scale_out(stage: Stage, slots: Slots, way: str) -> Iterator[Result]:
+    master, cloud = stage.master, stage.cloud
+    earlier_calls, cpu, began = len(master.calls()), master.cpu, time.monotonic()
+    pending = _launch_all(stage, slots)
+    # Keys that never get in are a result, not an error.
+    with suppress(TimeoutError):
+        master.wait_for(pending, GRACE)
+    cpu, seconds = master.cpu - cpu, time.monotonic() - began
+    accepted = master.keys.ids("accepted")
+    delays = sorted(master.accepted_at(key) - since if key in accepted else math.inf for key, since in pending.items())
+    p99 = delays[math.ceil(len(delays) * 0.99) - 1]
+    calls = Counter(master.calls()[earlier_calls:])
+    rate = max(sum(calls[second + later] for later in range(WINDOW)) for second in calls) / WINDOW
+    receipts = sum(RECEIPT in instance.tags for instance in cloud.instances.values())
+
+    everyone = len(accepted) == len(pending)
+    yield Result(f"{way}: admitted with no sweep", f"{len(accepted)} of {len(pending)}", "", "all", everyone)
+    yield Result(f"{way}: p99 from pending", f"{p99:.1f} s", "", "under 10 s", p99 < 10)
+    yield Result(f"{way}: median, and longest", f"{median(delays):.1f} s, {delays[-1]:.1f} s")
+    yield Result(f"{way}: Salt calls a second, busiest {WINDOW} s", f"{rate:.1f}", "", "at most 5", rate <= 5)
+    yield Result(f"{way}: Salt calls, and in the busiest 1 s", f"{calls.total()}, {max(calls.values())}")
+    yield Result(f"{way}: master CPU", f"{cpu:.0f} s in {seconds:.0f} s")
+    throttled = f"{cloud.throttled} of {cloud.calls.total()}"
+    yield Result(f"{way}: EC2 calls throttled", throttled, "", "none", cloud.throttled == 0)
+    yield Result(f"{way}: receipts by the last accept", str(receipts))
+    yield Result(f"{way}: events done, failed; throttles", f"{slots.handled}, {slots.failures}; {slots.throttles}")
+
+
+def _launch_all(stage: Stage, slots: Slots) -> dict[str, float]:
+    """Returns when each key became pending."""
+    boots = random.Random(0)
+    launches = [number * SECONDS / LAUNCHES for number in range(stage.scaled(LAUNCHES))]
+    arrivals = [launch + boots.uniform(*BOOT) for launch in launches]
+    timeline = sorted((at, number) for times in (launches, arrivals) for number, at in enumerate(times))
+    ids: dict[int, str] = {}
+    pending = {}
+    began = time.monotonic()
+    for at, number in timeline:
+        time.sleep(max(0, began + at - time.monotonic()))
+        if number in ids:
+            pending[ids[number]] = stage.master.submit(ids[number])
+        else:
+            ids[number] = stage.cloud.launch()
+            slots.send(running(ids[number]))
+    return pending
