@@ -19,7 +19,8 @@ SAM := .venv/sam
 NGINX := .venv/nginx/nginx
 PWSH := .venv/powershell/pwsh
 VENVS := $(RIG)/.installed $(SAM)/.installed .venv/awscli/.installed .venv/salt-$(SALT)/.installed
-BOOTSTRAP := .aws-sam/build/GateFunction/bootstrap
+# SAM builds the two functions once, into a folder named after the first.
+BOOTSTRAP := .aws-sam/build/GateFunction-Shared/bootstrap
 # The glibc of the provided.al2023 runtime.
 LAMBDA_GLIBC := 2.34
 
