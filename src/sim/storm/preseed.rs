@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{Delivery, Fate, History, Host, on_paused_clock, rage, script::time, sweeps};
+use super::{Delivery, Fate, History, Host, herald::Herald, on_paused_clock, rage, script::time, sweeps};
 use crate::{
     model::*,
     sim::{
@@ -113,19 +113,13 @@ impl Nursery<'_> {
         }
         Host { name: id.clone(), id, fate }
     }
+}
 
-    fn change(&mut self, at: u64, id: &str, state: State) {
-        self.announce(at, id, state);
-        let id = id.to_owned();
-        self.world.after(at, move |world| world.cloud.change(&id, state));
-    }
+impl Herald for Nursery<'_> {
+    const LATEST: u64 = 20;
 
-    fn announce(&mut self, at: u64, id: &str, state: State) {
-        let event = Event { time: Some(time(at)), ..self.world.event(id, state) };
-        for _ in 0..self.rng.choice([0, 1, 1, 2]).unwrap() {
-            let delay = if self.one_in(3) { self.rng.u64(..20) } else { 0 };
-            self.deliver(at + delay, Request::Event(event.clone()));
-        }
+    fn stage(&mut self) -> (&World, &mut Rng) {
+        (self.world, &mut self.rng)
     }
 
     fn deliver(&mut self, second: u64, request: Request) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Delivery, Fate, Host, Weather};
+use super::{Delivery, Fate, Host, Weather, herald::Herald};
 use crate::{
     model::*,
     sim::{fixtures::*, world::World},
@@ -202,20 +202,13 @@ impl<'a> Script<'a> {
             self.world.after(self.rng.u64(..50), move |world| world.master.edit(|store| store.reject(&name)));
         }
     }
+}
 
-    fn change(&mut self, at: u64, id: &str, state: State) {
-        self.announce(at, id, state);
-        let id = id.to_owned();
-        self.world.after(at, move |world| world.cloud.change(&id, state));
-    }
+impl<'a> Herald for Script<'a> {
+    const LATEST: u64 = 45;
 
-    /// Sends an event on time, late, twice or never.
-    fn announce(&mut self, at: u64, id: &str, state: State) {
-        let event = Event { time: Some(time(at)), ..self.world.event(id, state) };
-        for _ in 0..self.rng.choice([0, 1, 1, 2]).unwrap() {
-            let delay = if self.one_in(3) { self.rng.u64(..45) } else { 0 };
-            self.deliver(at + delay, Request::Event(event.clone()));
-        }
+    fn stage(&mut self) -> (&World, &mut Rng) {
+        (self.world, &mut self.rng)
     }
 
     fn deliver(&mut self, second: u64, request: Request) {
