@@ -86,10 +86,10 @@ FUZZ_FLAGS := -Cpasses=sancov-module \
 fuzz: HOST = $(shell rustc --print host-tuple)
 fuzz: tools ## Fuzz the payload, template and receipt parsers, each for FUZZ_SECONDS
 	@$(call need,c++,install a C++ compiler such as build-essential)
-	RUSTFLAGS="$(FUZZ_FLAGS)" cargo build --locked --manifest-path fuzz/Cargo.toml --target $(HOST) --target-dir "$(FUZZ_DIR)"
+	RUSTFLAGS="$(FUZZ_FLAGS)" cargo build --locked --manifest-path fuzz/Cargo.toml --examples --target $(HOST) --target-dir "$(FUZZ_DIR)"
 	@set -e; for name in $(FUZZ_TARGETS); do \
 		corpus="$(FUZZ_DIR)/corpus/$$name"; mkdir -p "$$corpus"; \
-		"$(FUZZ_DIR)/$(HOST)/debug/$$name" -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 \
+		"$(FUZZ_DIR)/$(HOST)/debug/examples/$$name" -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 \
 			-dict=fuzz/dictionaries/$$name.dict -artifact_prefix="$(FUZZ_DIR)/$$name-" \
 			"$$corpus" fuzz/seeds/$$name $$(test $$name != payload || echo events); \
 	done
@@ -102,7 +102,7 @@ lint: tools $(RIG)/.installed $(SAM)/.installed ## Check formatting, lints and t
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
-	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir "$(FUZZ_DIR)" -- -D warnings
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --examples --target-dir "$(FUZZ_DIR)" -- -D warnings
 	$(SAM)/bin/cfn-lint template.yaml deploy/member.yaml
 	$(RIG)/bin/ruff check
 	$(RIG)/bin/ruff format --check
