@@ -195,6 +195,9 @@ def test_keys_are_counted_and_the_missing_template_is_suggested(aws, doctor, key
     assert "{private_dns} covers 2" in found.said("templates", "pass")
     assert "{private_dns} can be guessed" in found.said("names", "warn")
 
+    found = doctor(MinionIdTemplates="{private_dns}", Admission="tag")
+    assert "some names can be guessed, but under tag" in found.said("names", "pass")
+
 
 def test_a_key_baked_into_an_image_is_pointed_out(aws, doctor, keys):
     first, *others = [aws.launch().id for _ in range(3)]

@@ -57,7 +57,10 @@ pub fn fingerprints(printed: Fallible<Keys>, acl: &Acl) -> Finding {
 pub fn guessable(rules: &Rules) -> Finding {
     let templates = Vec::from_iter(rules.templates.name_only());
     match rules.admission {
-        Admission::Inventory if !templates.is_empty() => Finding::warn(
+        _ if templates.is_empty() => {
+            Finding::pass("names", "every template holds the instance id, which cannot be guessed")
+        }
+        Admission::Inventory => Finding::warn(
             "names",
             format!(
                 "names from {} can be guessed, and under inventory the first key to claim a new instance's name gets in",
@@ -66,6 +69,8 @@ pub fn guessable(rules: &Rules) -> Finding {
             "put {instance_id} in minion ids; until then, keep AdmissionWindow short, and let only the fleet reach \
              the master's port 4506",
         ),
-        _ => Finding::pass("names", "every template holds the instance id, which cannot be guessed"),
+        mode => {
+            Finding::pass("names", format!("some names can be guessed, but under {mode} a name alone admits no key"))
+        }
     }
 }
