@@ -11,7 +11,7 @@ use aws_config::SdkConfig;
 use aws_sdk_organizations::types::AccountState::{Closed, PendingActivation, PendingClosure, Suspended};
 use tokio::time::Instant;
 
-use super::{error::call, pages::all_pages, receipts, roles::Role, seeds, throttle::Throttle};
+use super::{error::call, inventory, pages::all_pages, receipts, roles::Role, seeds, throttle::Throttle};
 use crate::model::*;
 
 /// How long the organization's list is used. A sweep admits a new account's first minions.
@@ -40,6 +40,7 @@ pub struct Site {
     pub role: Option<(String, SystemTime)>,
     ec2: OnceCell<aws_sdk_ec2::Client>,
     ssm: OnceCell<aws_sdk_ssm::Client>,
+    pub describing: Throttle,
     pub tagging: Throttle,
     pub seeding: Throttle,
 }
@@ -101,7 +102,8 @@ impl Directory {
         }
         let config = config.into_builder().region(aws_config::Region::new(scope.region.to_string())).build();
         let (ec2, ssm) = Default::default();
-        let site = Rc::new(Site { config, role, ec2, ssm, tagging: receipts::throttle(), seeding: seeds::throttle() });
+        let (describing, tagging, seeding) = (inventory::throttle(), receipts::throttle(), seeds::throttle());
+        let site = Rc::new(Site { config, role, ec2, ssm, describing, tagging, seeding });
         sites.insert(scope.clone(), site.clone());
         Ok(site)
     }

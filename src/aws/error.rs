@@ -24,6 +24,7 @@ impl Refusal {
             None => self.failure,
         }
     }
+
     pub fn is(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
     }

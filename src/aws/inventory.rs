@@ -3,14 +3,20 @@
 use aws_sdk_ec2::{Client, types};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{error::call, pages::all_pages};
+use super::{error::call, pages::all_pages, throttle::Throttle};
 use crate::model::*;
 
 const PAGE_SIZE: i32 = 1000;
 
-pub async fn describe(ec2: &Client, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
+/// Half of EC2's limit on DescribeInstances, since two invocations run at once by default.
+pub fn throttle() -> Throttle {
+    Throttle::new(50, 10)
+}
+
+pub async fn describe(ec2: &Client, throttle: &Throttle, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
     let request = ec2.describe_instances().set_filters(filter(query).map(|filter| vec![filter])).max_results(PAGE_SIZE);
     all_pages("ec2:DescribeInstances", async |action, token| {
+        throttle.turn().await?;
         let page = call(action, request.clone().set_next_token(token).send()).await?;
         let records = page.reservations.into_iter().flatten().flat_map(|one| one.instances).flatten();
         // Skipping a record would make a listed instance look absent.

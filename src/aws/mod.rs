@@ -75,7 +75,7 @@ impl Cloud for Aws {
     }
 
     async fn instances(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
-        self.at(scope, async |site| inventory::describe(site.ec2(), scope, query).await).await
+        self.at(scope, async |site| inventory::describe(site.ec2(), &site.describing, scope, query).await).await
     }
 
     async fn write_receipt(&self, scope: &Scope, receipt: &Receipt) -> Fallible<()> {
