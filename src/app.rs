@@ -26,7 +26,7 @@ impl App {
         let master = |url| SaltApi::new(url, settings.secrets.clone(), cloud.parameters());
         let masters = settings.masters.into_iter().map(master).collect();
         Ok(Self {
-            gate: Gate { masters, cloud, rules: settings.rules, on_change },
+            gate: Gate::new(masters, cloud, settings.rules, on_change),
             secrets: settings.secrets,
             described: settings.described,
         })

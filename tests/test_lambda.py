@@ -1,6 +1,7 @@
 """The same binary as a Lambda function, under AWS's runtime emulator."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -41,6 +42,20 @@ def test_a_restart_of_salt_api_costs_one_new_login_and_no_failure(aws, master, g
         master.restart_api()
         assert verdicts(function.invoke(aws.event(web.id, "running"))) == {web.id: "keep/healthy"}
     assert salt.count("login") == 2
+
+
+def test_the_held_back_events_of_a_burst_need_no_listing_each(aws, keys, gate, salt):
+    fleet = [aws.launch().id for _ in range(10)]
+    for instance_id in fleet:
+        keys.plant(instance_id, "pending")
+    sent = (datetime.now(UTC) - timedelta(seconds=30)).isoformat()
+    first, *held_back = [aws.event(instance_id, "running") | {"time": sent} for instance_id in fleet]
+    with gate.as_lambda() as function:
+        assert function.invoke(first)["counts"]["accept"] == 10
+        for instance_id, event in zip(fleet[1:], held_back, strict=True):
+            assert verdicts(function.invoke(event)) == {instance_id: "keep/healthy"}
+    # A slow machine may outlast a listing now and then.
+    assert salt.count("key.list_all") < 6
 
 
 def test_a_corrected_password_is_picked_up_by_a_warm_function(aws, master, gate, web):

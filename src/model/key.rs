@@ -33,12 +33,10 @@ impl Key {
         self.entries.sort();
     }
 
-    /// Does what `key.accept` does.
+    /// Does what an accept does, as a listing would show it.
     pub fn accept(&mut self) {
-        self.entries
-            .iter_mut()
-            .filter(|entry| entry.0 == KeyState::Pending)
-            .for_each(|entry| entry.0 = KeyState::Accepted);
+        self.entries.retain(|entry| !matches!(entry.0, KeyState::Pending | KeyState::Accepted));
+        self.add(KeyState::Accepted, None);
     }
 
     pub fn has(&self, state: KeyState) -> bool {

@@ -9,7 +9,7 @@ use super::{Look, Pass, apply::Effect, pace::PATIENCE, receipts};
 use crate::{
     clock,
     model::*,
-    plan::{Grant, Removal, When},
+    plan::{self, Grant, Removal, When},
     ports::{Cloud, Master},
 };
 
@@ -82,7 +82,9 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
                     impostors.push((decision, removal));
                     continue;
                 }
-                Effect::Done(_) if grant.write_receipt == When::After => self.receipts.add(grant.scope, grant.receipt),
+                Effect::Done(_) if grant.write_receipt == When::After => {
+                    self.receipts.add((grant.scope, grant.receipt))
+                }
                 _ => {}
             }
             self.conclude(decision, effect, look);
@@ -107,17 +109,11 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         let (scope, Receipt { instance: id, minion, .. }) = (&grant.scope, &grant.receipt);
         let instances = self.cloud.instances(scope, &Query::Ids(vec![id.clone()])).await.unwrap_or_default();
         let Some(instance) = instances.iter().find(|instance| instance.id == *id) else { return false };
-        let proof = match self.rules.admission {
-            Admission::Inventory | Admission::Tag => {
-                instance.tag(FINGERPRINT_TAG).map(|proof| proof.parse() == Ok(found))
-            }
-            Admission::Console => match self.cloud.console(scope, id).await.map(|text| Console::read(&text, id)) {
-                Ok(Console::Silent) => None,
-                read => Some(read == Ok(Console::Proof(found))),
-            },
-            Admission::Preseed => None,
+        let console = match self.rules.admission {
+            Admission::Console => Some(self.console(instance).await.unwrap_or(Console::Unreadable)),
+            _ => None,
         };
-        proof.unwrap_or_else(|| instance.receipt().is_some_and(|receipt| receipt.is_for(minion, found)))
+        plan::vouches_for(self.rules, instance, console, minion, found)
     }
 
     /// Deletes keys that slipped in between the look and the accept, and fails for each.

@@ -4,13 +4,17 @@ mod accept;
 mod announce;
 mod apply;
 mod ask;
+mod awaited;
 mod bell;
 mod command;
 mod delete;
 mod ledger;
+mod listing;
 mod memory;
 mod observe;
 mod pace;
+mod queue;
+mod recall;
 mod receipts;
 mod shared;
 mod sow;
@@ -21,7 +25,10 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use self::{ask::Sight, ledger::Ledger, memory::Memory};
+use self::{
+    announce::Announcement, ask::Sight, ledger::Ledger, memory::Memory, queue::Queue, recall::Listings,
+    receipts::Receipts, shared::Shared,
+};
 use crate::{
     clock::Clock,
     model::*,
@@ -35,7 +42,8 @@ pub struct Gate<M, C> {
     pub cloud: C,
     pub rules: Rules,
     /// Told of each accept and revoke as soon as the master shows it.
-    pub on_change: fn(&Decision),
+    on_change: fn(&Decision),
+    listings: Listings,
 }
 
 /// One request's work on one master.
@@ -47,9 +55,10 @@ struct Pass<'a, M, C> {
     occasion: &'a Occasion,
     event_id: Option<&'a str>,
     dry_run: bool,
-    receipts: &'a receipts::Queue,
-    announcements: announce::Queue,
-    shared: &'a shared::Shared,
+    receipts: &'a Receipts,
+    announcements: Queue<Announcement>,
+    shared: &'a Shared,
+    listings: &'a Listings,
     on_change: fn(&Decision),
     clock: Clock,
 }
@@ -71,6 +80,10 @@ struct Look {
 }
 
 impl<M: Master, C: Cloud> Gate<M, C> {
+    pub fn new(masters: Vec<M>, cloud: C, rules: Rules, on_change: fn(&Decision)) -> Self {
+        Self { masters, cloud, rules, on_change, listings: Listings::default() }
+    }
+
     pub async fn run(&self, requests: &[Request], clock: Clock) -> Report {
         let dry_run = self.rules.dry_run || requests.iter().all(Request::only_reads);
         let (queue, writer) = receipts::writer(&self.cloud, dry_run);
@@ -89,13 +102,7 @@ impl<M: Master, C: Cloud> Gate<M, C> {
         ledger.into_report(dry_run)
     }
 
-    async fn handle(
-        &self,
-        request: &Request,
-        dry_run: bool,
-        receipts: &receipts::Queue,
-        clock: Clock,
-    ) -> Fallible<Ledger> {
+    async fn handle(&self, request: &Request, dry_run: bool, receipts: &Receipts, clock: Clock) -> Fallible<Ledger> {
         let scopes = &self.cloud.watched().await?;
         let mut ledger = Ledger::default();
         let occasion = &match request {
@@ -118,15 +125,14 @@ impl<M: Master, C: Cloud> Gate<M, C> {
             Request::Doctor => return Ok(ledger),
         };
         let event_id = if let Request::Event(event) = request { event.id.as_deref() } else { None };
-        let shared = &shared::Shared::default();
+        let shared = &Shared::default();
         // Each master is settled on its own, so that a slow one delays no other.
         let passes = self.masters.iter().map(async |master| {
-            let (cloud, rules, on_change) = (&self.cloud, &self.rules, self.on_change);
             let (announcements, sender) = announce::sender(master);
             let pass = Pass {
                 master,
-                cloud,
-                rules,
+                cloud: &self.cloud,
+                rules: &self.rules,
                 scopes,
                 occasion,
                 event_id,
@@ -134,16 +140,11 @@ impl<M: Master, C: Cloud> Gate<M, C> {
                 receipts,
                 announcements,
                 shared,
-                on_change,
+                listings: &self.listings,
+                on_change: self.on_change,
                 clock,
             };
-            let work = async move {
-                match occasion {
-                    Occasion::Event { instance, scope, state, .. } => pass.wait(instance, scope, *state).await,
-                    _ => pass.command().await,
-                }
-            };
-            let (mut ledger, unsent) = tokio::join!(work, sender);
+            let (mut ledger, unsent) = tokio::join!(pass.run(), sender);
             unsent.into_iter().for_each(|failure| ledger.warn(failure));
             ledger
         });
@@ -162,6 +163,15 @@ fn unwatched(event: &Event, scope: &Scope, watched: &[Scope]) -> Decision {
 }
 
 impl<M: Master, C: Cloud> Pass<'_, M, C> {
+    async fn run(self) -> Ledger {
+        let Occasion::Event { instance, scope, state, time } = self.occasion else { return self.command().await };
+        let mut memory = Memory::default();
+        match self.recall(instance, scope, *time, &mut memory).await {
+            Some(outcome) => outcome,
+            None => self.wait(instance, scope, *state, memory).await,
+        }
+    }
+
     /// Plans on what was observed, and carries the plan out.
     async fn settle(&self, mut sight: Sight, memory: &mut Memory) -> Fallible<Look> {
         let plan = self.plan_fully(&mut sight, memory).await?;
@@ -175,10 +185,11 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         };
         self.apply(plan.steps, &mut look).await;
         if self.rules.salt_events && !self.dry_run {
-            self.announcements.add_changes(&look.decisions, &sight.inventory);
+            let changes = look.decisions.iter().filter(|decision| decision.verdict.is_change());
+            changes.for_each(|change| self.announcements.add(Announcement::of(change, &sight.inventory)));
         }
         self.discard(plan.discards, &mut look).await;
-        plan.adoptions.into_iter().for_each(|(scope, receipt)| self.receipts.add(scope, receipt));
+        plan.adoptions.into_iter().for_each(|adoption| self.receipts.add(adoption));
         Ok(look)
     }
 

@@ -127,13 +127,9 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
 
     async fn read_consoles(&self, ids: BTreeSet<InstanceId>, sight: &mut Sight, memory: &mut Memory) {
         let instances = Vec::from_iter(ids.iter().filter_map(|id| sight.inventory.instances.get(id)));
-        let read = async |Instance { id, scope, .. }: &Instance| match memory.consoles.get(id) {
-            Some(known) => (id.clone(), known.clone(), false),
-            None => {
-                let read = self.cloud.console(scope, id).await.map(|text| Console::read(&text, id));
-                let placed = |failure: Failure| Failure { instance_id: Some(id.clone()), ..failure.in_scope(scope) };
-                (id.clone(), read.map_err(placed), true)
-            }
+        let read = async |instance: &Instance| match memory.consoles.get(&instance.id) {
+            Some(known) => (instance.id.clone(), known.clone(), false),
+            None => (instance.id.clone(), self.console(instance).await, true),
         };
         let reads: Vec<_> = stream::iter(instances).map(&read).buffer_unordered(AT_ONCE).collect().await;
         for (id, read, is_new) in reads {
@@ -143,5 +139,10 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             sight.inventory.consoles.insert(id, *read.as_ref().unwrap_or(&Console::Unreadable));
             sight.failures.extend(read.err());
         }
+    }
+
+    pub(super) async fn console(&self, Instance { id, scope, .. }: &Instance) -> Fallible<Console> {
+        let placed = |failure: Failure| Failure { instance_id: Some(id.clone()), ..failure.in_scope(scope) };
+        Ok(Console::read(&self.cloud.console(scope, id).await.map_err(placed)?, id))
     }
 }

@@ -2,30 +2,18 @@
 
 use std::{collections::HashSet, future::ready};
 
-use futures::{StreamExt, channel::mpsc};
+use futures::StreamExt;
 
-use super::ledger::Ledger;
+use super::{ledger::Ledger, queue::Queue};
 use crate::{model::*, ports::Cloud};
 
 const AT_ONCE: usize = 4;
 
-pub struct Queue(mpsc::UnboundedSender<(Scope, Receipt)>);
+pub type Receipts = Queue<(Scope, Receipt)>;
 
-impl Queue {
-    pub fn backlog(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn add(&self, scope: Scope, receipt: Receipt) {
-        // The writer outlives the queue, so this cannot fail.
-        let _ = self.0.unbounded_send((scope, receipt));
-    }
-}
-
-/// The writer ends once the queue is dropped and empty. Its failures are warnings, as the next
-/// sweep makes up for them.
-pub fn writer(cloud: &impl Cloud, dry_run: bool) -> (Queue, impl Future<Output = Ledger>) {
-    let (queue, receipts) = mpsc::unbounded::<(Scope, Receipt)>();
+/// The writer's failures are warnings, as the next sweep makes up for them.
+pub fn writer(cloud: &impl Cloud, dry_run: bool) -> (Receipts, impl Future<Output = Ledger>) {
+    let (queue, receipts) = Receipts::open();
     let writer = async move {
         // Each master's pass may bring the same instance.
         let mut seen = HashSet::new();
@@ -41,7 +29,7 @@ pub fn writer(cloud: &impl Cloud, dry_run: bool) -> (Queue, impl Future<Output =
         }
         ledger
     };
-    (Queue(queue), writer)
+    (queue, writer)
 }
 
 pub async fn write(cloud: &impl Cloud, scope: &Scope, receipt: &Receipt) -> Fallible<()> {

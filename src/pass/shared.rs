@@ -18,6 +18,7 @@ const GRACE: Duration = Duration::from_secs(30);
 pub struct Shared {
     /// The keys chosen on inventory alone, whose receipts EC2 may not show yet, and by which master.
     chosen: RefCell<HashMap<InstanceId, (String, Receipt)>>,
+    /// When the event's instance was first seen with an accepted key.
     joined: OnceCell<Instant>,
 }
 
@@ -32,9 +33,11 @@ impl Shared {
         Ok(())
     }
 
-    /// The event's instance has an accepted key on some master.
-    pub fn note_joined(&self) {
-        self.joined.get_or_init(Instant::now);
+    /// Takes in one master's decision on the event's instance.
+    pub fn note(&self, decision: &Decision) {
+        if matches!(decision.verdict, Verdict::Accept(_) | Verdict::Keep(_)) {
+            self.joined.get_or_init(Instant::now);
+        }
     }
 
     pub fn limit(&self, wait: Duration) -> Duration {
@@ -61,7 +64,7 @@ mod tests {
     async fn a_standby_waits_only_a_little_longer_than_the_master_that_has_the_key() {
         let (shared, wait) = (Shared::default(), Duration::from_secs(300));
         assert_eq!(shared.limit(wait), wait);
-        shared.note_joined();
+        shared.note(&Decision::new(Keep::Healthy, ""));
         tokio::time::sleep(Duration::from_secs(20)).await;
         assert_eq!(shared.limit(wait).as_secs(), 10);
     }

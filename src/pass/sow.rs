@@ -28,8 +28,10 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             Err(failure) => Effect::Failed(failure.in_scope(&sowing.scope)),
         };
         if let (Effect::Done(Some(fingerprint)), true) = (&effect, self.rules.receipts) {
-            self.receipts
-                .add(sowing.scope, Receipt { instance: sowing.instance, fingerprint: *fingerprint, minion: sowing.id });
+            self.receipts.add((
+                sowing.scope,
+                Receipt { instance: sowing.instance, fingerprint: *fingerprint, minion: sowing.id },
+            ));
         }
         self.conclude(decision, effect, look);
     }

@@ -24,6 +24,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use self::case::Stop;
+pub use self::proof::vouches_for;
 use crate::model::*;
 
 pub struct Snapshot<'a> {

@@ -6,6 +6,7 @@ use super::{
     Occasion, Plan, Snapshot, admit,
     case::{Bond, Claim, Stop, stop},
     claims,
+    proof::Proof,
 };
 use crate::model::*;
 
@@ -97,7 +98,8 @@ fn waiting<'a>(world: &Snapshot, claim: &Claim, kin: &Kin<'a>, plan: &mut Plan) 
 
 /// Whether a dead instance's key lives on in its successor, as on a volume that both mount.
 fn inherited(world: &Snapshot, claim: &Claim, dead: &Instance, heir: &Instance) -> bool {
-    let is_proven = heir.tag(FINGERPRINT_TAG).is_some_and(|proof| proof.parse().ok() == claim.key.fingerprint());
+    let is_proven =
+        matches!(Proof::tagged(heir), Ok(Some(proof)) if claim.key.fingerprint() == Some(proof.fingerprint));
     let is_uncontested = dead.state == State::Terminated && claim.key.rival().is_none();
     is_proven || is_uncontested && (heir.age(world.now) >= TIME_TO_ASK || matches!(world.occasion, Occasion::Admit(_)))
 }

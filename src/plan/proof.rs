@@ -8,17 +8,40 @@ use crate::model::*;
 
 #[derive(Clone, Copy)]
 pub struct Proof {
-    fingerprint: Fingerprint,
+    pub fingerprint: Fingerprint,
     pub reason: Accept,
     pub source: &'static str,
 }
 
+/// Whether the instance's proof, or else its receipt, names this key.
+pub fn vouches_for(
+    rules: &Rules,
+    instance: &Instance,
+    console: Option<Console>,
+    id: &MinionId,
+    key: Fingerprint,
+) -> bool {
+    match Proof::given(rules, instance, console) {
+        Ok(Some(proof)) => proof.fingerprint == key,
+        Ok(None) => instance.receipt().is_some_and(|receipt| receipt.is_for(id, key)),
+        Err(_) => false,
+    }
+}
+
 impl Proof {
     pub fn of(world: &Snapshot, instance: &Instance, plan: &mut Plan) -> Result<Option<Self>, Stop> {
-        match world.rules.admission {
+        let console = world.inventory.consoles.get(&instance.id).copied();
+        if world.rules.admission == Admission::Console && console.is_none() {
+            plan.wants.consoles.insert(instance.id.clone());
+        }
+        Self::given(world.rules, instance, console)
+    }
+
+    fn given(rules: &Rules, instance: &Instance, console: Option<Console>) -> Result<Option<Self>, Stop> {
+        match rules.admission {
             // The tag binds under `inventory` too, so a fleet can take it up one image at a time.
             Admission::Inventory | Admission::Tag => Self::tagged(instance),
-            Admission::Console => Self::printed(world, instance, plan),
+            Admission::Console => Self::printed(console),
             Admission::Preseed => Ok(None),
         }
     }
@@ -40,7 +63,7 @@ impl Proof {
         Self::of(world, instance, plan)
     }
 
-    fn tagged(instance: &Instance) -> Result<Option<Self>, Stop> {
+    pub fn tagged(instance: &Instance) -> Result<Option<Self>, Stop> {
         let Some(value) = instance.tag(FINGERPRINT_TAG) else { return Ok(None) };
         match value.parse() {
             Ok(fingerprint) => Ok(Some(Self { fingerprint, reason: Accept::Tag, source: "saltgate:fingerprint tag" })),
@@ -50,18 +73,15 @@ impl Proof {
         }
     }
 
-    fn printed(world: &Snapshot, instance: &Instance, plan: &mut Plan) -> Result<Option<Self>, Stop> {
-        match world.inventory.consoles.get(&instance.id) {
-            Some(&Console::Proof(fingerprint)) => {
+    fn printed(console: Option<Console>) -> Result<Option<Self>, Stop> {
+        match console {
+            Some(Console::Proof(fingerprint)) => {
                 Ok(Some(Self { fingerprint, reason: Accept::Console, source: "console" }))
             }
             Some(Console::Silent) => Ok(None),
             // Not the same as no proof, which would let an outdated receipt decide.
             Some(Console::Unreadable) => stop(Hold::Unknown, "the instance's console could not be read"),
-            None => {
-                plan.wants.consoles.insert(instance.id.clone());
-                stop(Hold::Unknown, "the instance's console was not read yet")
-            }
+            None => stop(Hold::Unknown, "the instance's console was not read yet"),
         }
     }
 

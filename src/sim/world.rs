@@ -56,8 +56,7 @@ impl World {
         let clock = Clock::starting_at(NOW);
         let journal = Journal::new(clock);
         let (master, cloud) = (SimMaster::new(journal.clone()), SimCloud::new(journal.clone()));
-        let gate =
-            Gate { masters: vec![master.clone()], cloud: cloud.clone(), rules: rules(settings), on_change: |_| () };
+        let gate = Gate::new(vec![master.clone()], cloud.clone(), rules(settings), |_| ());
         Self { master, cloud, clock, gate: Arc::new(gate), journal, silenced: Arc::default() }
     }
 

@@ -71,8 +71,8 @@ impl Nursery<'_> {
     fn services(&mut self) {
         let rng = self.rng.fork();
         self.world.master.set(|master| (master.latency, master.bad_luck, master.rng) = ((20, 600), 0.3, rng));
-        // So that nearly every storm has a key whose private half is lost.
-        self.world.master.on_next(Op::Generate, Mishap::ReplyLost);
+        // So that each storm has keys whose private halves are lost.
+        (0..2).for_each(|_| self.world.master.on_next(Op::Generate, Mishap::ReplyLost));
         self.world.cloud.set_tag_lag(self.rng.choice([0, 2, 8]).unwrap());
         let from = self.rng.u64(..200);
         self.world.after(from, |world| world.cloud.set_refusing_tags(true));

@@ -1,5 +1,6 @@
 mod faults;
 mod fleets;
+mod held_back;
 mod names;
 mod properties;
 mod sweeps;
