@@ -40,7 +40,7 @@ class Master(Service):
         self.identity = identity or certs.server(certs.private_ca())
         self.keys = KeyStore(self.root / "pki")
         self._password = secrets.token_urlsafe()
-        self._config_dir = self.root / "etc"
+        self.config_dir = self.root / "etc"
         self._daemons: dict[str, Process] = {}
         self.address = LOOPBACK
         self.cache_dir = self.root / "var/cache/salt/master"
@@ -61,6 +61,11 @@ class Master(Service):
     @property
     def running(self) -> bool:
         return any(daemon.running for daemon in self._daemons.values())
+
+    @property
+    def output(self) -> str:
+        """What salt-master has printed, which systemd would put in the journal."""
+        return self._daemons["salt-master"].stdout + self._daemons["salt-master"].stderr
 
     def restart(self) -> None:
         """Kills salt-master and salt-api, and starts both again on the same keys and ports."""
@@ -90,13 +95,13 @@ class Master(Service):
 
     def ping(self, minion_id: str) -> bool:
         """Whether the minion answers one `test.ping`."""
-        options = ["--config-dir", str(self._config_dir), "--out=json", "--static", "--timeout=3"]
+        options = ["--config-dir", str(self.config_dir), "--out=json", "--static", "--timeout=3"]
         command = Process([salt_program("salt"), *options, "--list", minion_id, "test.ping"], self._env)
         return command.wait(timeout=90) == 0 and json.loads(command.stdout) == {minion_id: True}
 
     @property
     def _env(self) -> dict[str, str]:
-        return {"HOME": str(self.root)}
+        return {"HOME": str(self.root), "PYTHONUNBUFFERED": "1"}
 
     def _take_after(self, twin: "Master") -> None:
         """A minion knows one master key, and watches one publish port."""
@@ -128,10 +133,10 @@ class Master(Service):
             "external_auth": {"file": {"^filename": str(users_file), **acls}},
         }
         shipped = yaml.safe_load((DEPLOY / "master.conf").read_text())
-        write_config(self._config_dir / "master", shipped, confined_to(self.root), local, overrides)
+        write_config(self.config_dir / "master", shipped, confined_to(self.root), local, overrides)
 
     def _launch(self, program: str) -> None:
-        self._daemons[program] = Process([salt_program(program), "--config-dir", self._config_dir], self._env)
+        self._daemons[program] = Process([salt_program(program), "--config-dir", self.config_dir], self._env)
 
     def _wait_for_api(self) -> None:
         self._daemons["salt-api"].wait_until(self._logs_in, "salt-api to accept a login")

@@ -1,4 +1,4 @@
-"""Runs in Salt's venv: fires `salt/auth` on a master's bus for each key that it is sent, as the master would."""
+"""Runs in Salt's venv, for rig.publisher: fires each event that it is sent on a master's bus."""
 
 import json
 import socket
@@ -12,11 +12,12 @@ def serve(config: str, address: str) -> None:
     options = salt.config.master_config(config)
     bus = salt.utils.event.get_master_event(options, options["sock_dir"], listen=False)
     # The first event opens the connection, which no measurement should wait for.
-    bus.fire_event({}, "bench/ready")
+    bus.fire_event({}, "rig/ready")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as inbox:
         inbox.bind(address)
         while True:
-            bus.fire_event({"result": True, "act": "pend", **json.loads(inbox.recv(65536))}, "salt/auth")
+            tag, data = json.loads(inbox.recv(65536))
+            bus.fire_event(data, tag)
 
 
 if __name__ == "__main__":

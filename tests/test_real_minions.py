@@ -19,6 +19,8 @@ def test_a_minion_that_boots_after_the_event_joins_and_is_revoked_on_termination
         aws.terminate(web.id)
         function.invoke(aws.event(web.id, "terminated"))
     assert states(keys) == {}
+    # Before 3008, the master prints each result unless it is told not to.
+    assert "minions_pre" not in master.output
 
 
 def test_an_impostor_that_gets_there_first_is_held_by_the_tag(aws, master, gate, salt):

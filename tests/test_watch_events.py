@@ -4,6 +4,8 @@ import pytest
 
 from rig.minion import Minion
 from rig.proxy import error_page
+from rig.publisher import Publisher
+from rig.wait import wait_until
 
 WATCH = {"KeyWait": "5m", "WatchEvents": "true"}
 
@@ -17,6 +19,23 @@ def test_a_real_minion_is_admitted_over_the_real_stream(aws, master, keys, gate)
             [decision] = reply.result(timeout=120)["decisions"]
     assert (decision["minion_id"], decision["action"]) == (web.id, "accept")
     assert "polling" not in gate.output
+
+
+def test_a_flood_of_job_results_is_hung_up_on_and_none_of_it_is_logged(aws, master, keys, gate):
+    web = aws.launch()
+    with Publisher(master) as bus, gate.as_lambda(SaltApiUrls=master.url, **WATCH) as function:
+
+        def has_hung_up():
+            for _ in range(10):
+                bus.job_result("a job's secret\ntag: salt/auth\n" * 1000)
+            return "so busy" in function.logs
+
+        reply = function.send(aws.event(web.id, "running"))
+        wait_until(has_hung_up, "saltgate to leave the stream")
+        keys.plant(web.id, "pending")
+        [decision] = reply.result(timeout=120)["decisions"]
+    assert (decision["minion_id"], decision["action"]) == (web.id, "accept")
+    assert "a job's secret" not in gate.output
 
 
 @pytest.mark.parametrize("mishap", ["refused", "ends", "buffered"])

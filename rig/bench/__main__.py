@@ -13,12 +13,12 @@ from rig.bench import plot
 from rig.bench.cloud import Cloud
 from rig.bench.master import MeteredMaster
 from rig.bench.result import HEADING
-from rig.bench.rows import burst, idle, launches, single, start, sweep
+from rig.bench.rows import burst, flood, idle, launches, single, start, sweep
 from rig.bench.stage import Stage
 from rig.narration import narrate, say
 
 # The sweep is last, as the master's own upkeep of its 10,000 keys would disturb the others.
-ROWS = {"burst": burst, "single": single, "launches": launches, "idle": idle, "start": start, "sweep": sweep}
+ROWS = {row.__name__.rpartition(".")[2]: row for row in (burst, single, flood, launches, idle, start, sweep)}
 
 
 def arguments() -> argparse.Namespace:

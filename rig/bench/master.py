@@ -1,9 +1,7 @@
 """The rig's master, with meters on it, and with baseline (a) if asked."""
 
-import json
 import os
 import re
-import socket
 import sysconfig
 import time
 from collections.abc import Collection, Mapping
@@ -15,8 +13,8 @@ import yaml
 from rig.bench import usage
 from rig.keys import public_key
 from rig.master import Master
-from rig.paths import ROOT, salt_program
-from rig.process import Process
+from rig.paths import ROOT
+from rig.publisher import Publisher
 from rig.salt_config import write_config
 from rig.wait import wait_until
 
@@ -31,10 +29,9 @@ class MeteredMaster(Master):
     def __init__(self, reactor_env: Mapping[str, str] | None = None) -> None:
         self._reactor_env = reactor_env
         self._groups: set[int] = set()
-        self._bell: Process | None = None
         super().__init__()
         self._access_log = self.root / "access.log"
-        self._bell_socket = self.root / "bell"
+        self.publisher = Publisher(self)
         self._reaction = self.root / "reactor.sls"
         self._extend_config()
 
@@ -42,13 +39,10 @@ class MeteredMaster(Master):
         others = usage.children()
         super().start()
         self._groups = usage.children() - others
-        bell = [salt_program("python"), "-m", "rig.bench.bell", self._config_dir / "master", self._bell_socket]
-        self._bell = Process([str(word) for word in bell], {"HOME": str(self.root), "PYTHONPATH": str(ROOT)})
-        self._bell.wait_until(self._bell_socket.exists, "a connection to the event bus")
+        self.publisher.start()
 
     def stop(self) -> None:
-        if self._bell:
-            self._bell.stop()
+        self.publisher.__exit__()
         super().stop()
 
     def react_with(self, style: str) -> None:
@@ -71,11 +65,8 @@ class MeteredMaster(Master):
         began = time.time()
         for minion_id, pem in pems.items():
             self.keys.plant(minion_id, "pending", pem)
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell:
-            bell.settimeout(60)
-            bell.connect(str(self._bell_socket))
-            for minion_id, pem in pems.items():
-                bell.send(json.dumps({"id": minion_id, "pub": pem}).encode())
+        for minion_id, pem in pems.items():
+            self.publisher.knock(minion_id, pem)
         return began
 
     def has_accepted(self, minion_ids: Collection[str]) -> bool:
@@ -106,7 +97,7 @@ class MeteredMaster(Master):
         return {**super()._env, **self._reactor_env, "PYTHONPATH": os.pathsep.join([boto3, str(ROOT)])}
 
     def _extend_config(self) -> None:
-        path = self._config_dir / "master"
+        path = self.config_dir / "master"
         log = {"rest_cherrypy": {"log_access_file": str(self._access_log)}}
         reactor = {"reactor": [{"salt/auth": [str(self._reaction)]}], "runner_dirs": [str(BASELINES / "runners")]}
         write_config(path, yaml.safe_load(path.read_text()), log, reactor if self._reactor_env else {})

@@ -52,6 +52,12 @@ class Slots:
         with self._lock:
             self._put(_Delivery(0, event, time.monotonic()), 0)
 
+    def stop_backing_off(self) -> None:
+        with self._lock:
+            self._backs_off = False
+            for delivery in self._queue:
+                delivery.due = 0
+
     def _put(self, delivery: _Delivery, delay: float) -> None:
         delivery.due = time.monotonic() + delay
         if delivery.due - delivery.sent < MAX_AGE:

@@ -17,7 +17,7 @@ from rig.loopback import Reply, Request, Server
 from rig.proxy import Forward, Proxy
 from rig.saltgate import Json, Result, Saltgate
 
-SALT_READS, SALT_WRITES = ("login", "key.list_all", "key.print"), ("key.accept", "key.delete_dict")
+SALT_READS, SALT_WRITES = ("login", "events", "key.list_all", "key.print"), ("key.accept", "key.delete_dict")
 THROTTLED = Reply(
     503,
     b"<Response><Errors><Error><Code>RequestLimitExceeded</Code>"

@@ -35,7 +35,7 @@ def play(seed: int, aws: Aws, master: Master, master_ca: Path) -> Outcome:
     # Each part has its own dice, so that one part's timing does not change another's throws.
     fleet = Fleet(aws, master.keys, Random(f"{seed} fleet"))
     post = Post(Random(f"{seed} post"), outcome.fired)
-    saltgate = Saltgate.installed(aws, master, **SETTINGS)
+    saltgate = Saltgate.installed(aws, master, **SETTINGS, WatchEvents=str(seed % 2 == 0))
     stage = Stage(saltgate, master.url, master_ca, _outage(seed, master, outcome.fired), outcome.fired)
 
     for number in range(1, ROUNDS + 1):

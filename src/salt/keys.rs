@@ -24,8 +24,11 @@ fn folder(state: KeyState) -> &'static str {
     }
 }
 
-fn wheel(function: &str, matching: Value) -> Value {
-    json!({"client": "wheel", "fun": function, "match": matching})
+/// Without `print_event`, masters before 3008 format each result and write it to their output: every
+/// listing, and the private key that `key.gen_accept` makes.
+fn wheel<const N: usize>(function: &str, arguments: [(&str, Value); N]) -> Value {
+    let call = [("client", json!("wheel")), ("fun", json!(function)), ("print_event", json!(false))];
+    call.into_iter().chain(arguments).collect()
 }
 
 impl<V: Vault> Master for SaltApi<V> {
@@ -34,19 +37,19 @@ impl<V: Vault> Master for SaltApi<V> {
     }
 
     async fn list(&self) -> Fallible<Keys> {
-        let reply = self.read(&json!({"client": "wheel", "fun": "key.list_all"})).await?;
+        let reply = self.read(&wheel("key.list_all", [])).await?;
         listing(&reply).ok_or_else(|| malformed("key.list_all"))
     }
 
     async fn print(&self, ids: &[MinionId]) -> Fallible<Keys> {
         let matching = if ids.len() > PRINT_BY_NAME { json!("*") } else { json!(ids) };
-        let reply = self.read(&wheel("key.print", matching)).await?;
+        let reply = self.read(&wheel("key.print", [("match", matching)])).await?;
         printed(&reply, &ids.iter().map(MinionId::as_str).collect()).ok_or_else(|| malformed("key.print"))
     }
 
     /// Not `key.accept_dict`, which stops at a missing id and, on 3008, accepts a rejected key.
     async fn accept(&self, ids: &[MinionId]) -> Fallible<()> {
-        self.call(&wheel("key.accept", json!(ids))).await.map(drop)
+        self.call(&wheel("key.accept", [("match", json!(ids))])).await.map(drop)
     }
 
     async fn delete(&self, entries: &[(KeyState, MinionId)]) -> Fallible<()> {
@@ -54,13 +57,11 @@ impl<V: Vault> Master for SaltApi<V> {
         for (state, id) in entries {
             folders.entry(folder(*state)).or_default().push(id);
         }
-        self.call(&wheel("key.delete_dict", json!(folders))).await.map(drop)
+        self.call(&wheel("key.delete_dict", [("match", json!(folders))])).await.map(drop)
     }
 
     async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>> {
-        // Without `print_event`, masters before 3008 write the private key to their output.
-        let call = json!({"client": "wheel", "fun": "key.gen_accept", "id_": id, "force": force, "print_event": false});
-        let reply = self.call(&call).await?;
+        let reply = self.call(&wheel("key.gen_accept", [("id_", json!(id)), ("force", json!(force))])).await?;
         match (reply["priv"].as_str(), reply["pub"].as_str()) {
             (Some(private), Some(public)) => Ok(Some(KeyPair { private: private.into(), public: public.into() })),
             _ if reply == json!({}) => Ok(None),

@@ -1,6 +1,10 @@
 //! salt-api's event stream, as a doorbell. It carries every job's data, so each chunk is scanned
 //! for one tag and dropped: nothing of it is parsed, kept or logged.
 
+use std::time::Duration;
+
+use tokio::time::Instant;
+
 use super::SaltApi;
 use crate::{
     model::*,
@@ -13,23 +17,48 @@ const KNOCK: &[u8] = b"\ntag: salt/auth\n";
 /// How much of that any event has.
 const ANY_TAG: usize = b"\ntag: ".len();
 
-/// How many bytes of `KNOCK` the stream has just shown.
-#[derive(Default)]
-struct Scanner(usize);
+/// salt-api spends about 10 ms on each event for each listener, and as much again on this many bytes.
+const BYTES_LIKE_AN_EVENT: usize = 128 << 10;
+/// About a fifth of a core, which is the most that polling costs. In a flood, a knock would also
+/// wait behind all the other events.
+const MOST_EVENTS: usize = 100;
+const PERIOD: Duration = Duration::from_secs(5);
+
+struct Scanner {
+    /// How many bytes of `KNOCK` the stream has just shown.
+    matched: usize,
+    /// What the stream has carried in the period that began then.
+    since: Instant,
+    events: usize,
+    bytes: usize,
+}
 
 impl Scanner {
+    fn new() -> Self {
+        Self { matched: 0, since: Instant::now(), events: 0, bytes: 0 }
+    }
+
     /// The most telling sound in a chunk.
     fn scan(&mut self, chunk: &[u8]) -> Option<Sound> {
+        if self.since.elapsed() >= PERIOD {
+            *self = Self { matched: self.matched, ..Self::new() };
+        }
+        self.bytes += chunk.len();
         let mut sound = None;
         for byte in chunk {
-            self.0 = if KNOCK[self.0] == *byte { self.0 + 1 } else { usize::from(*byte == b'\n') };
-            if self.0 == ANY_TAG {
+            self.matched = if KNOCK[self.matched] == *byte { self.matched + 1 } else { usize::from(*byte == b'\n') };
+            if self.matched == ANY_TAG {
+                self.events += 1;
                 sound = sound.or(Some(Sound::Other));
-            } else if self.0 == KNOCK.len() {
-                (self.0, sound) = (1, Some(Sound::Knock));
+            } else if self.matched == KNOCK.len() {
+                (self.matched, sound) = (1, Some(Sound::Knock));
             }
         }
         sound
+    }
+
+    fn is_flooded(&self) -> bool {
+        self.events + self.bytes / BYTES_LIKE_AN_EVENT > MOST_EVENTS
     }
 }
 
@@ -39,9 +68,12 @@ impl<V: Vault> SaltApi<V> {
         if !response.status().is_success() {
             return Err(Fault::SaltForbidden.because(format!("/events answered {}", response.status())));
         }
-        let mut scanner = Scanner::default();
+        let mut scanner = Scanner::new();
         while let Ok(Some(chunk)) = response.chunk().await {
             scanner.scan(&chunk).into_iter().for_each(&hear);
+            if scanner.is_flooded() {
+                return Err(Fault::SaltFailed.because("it is so busy that listening costs the master more"));
+            }
         }
         Ok(())
     }
@@ -55,7 +87,7 @@ mod tests {
     fn a_knock_is_heard_wherever_the_chunks_are_cut() {
         let stream = b"retry: 400\ntag: salt/job/1/ret\ndata: {}\n\ntag: salt/auth\ndata: {}\n\n";
         for size in 1..=stream.len() {
-            let mut scanner = Scanner::default();
+            let mut scanner = Scanner::new();
             let knocks = stream.chunks(size).filter(|chunk| scanner.scan(chunk) == Some(Sound::Knock));
             assert_eq!(knocks.count(), 1, "chunks of {size}");
         }
@@ -63,8 +95,27 @@ mod tests {
 
     #[test]
     fn nothing_else_is_a_knock() {
-        assert_eq!(Scanner::default().scan(b"retry: 400\n"), None);
+        assert_eq!(Scanner::new().scan(b"retry: 400\n"), None);
         let others = b"retry: 400\ntag: salt/auth/creds\ndata: {\"text\": \"\\ntag: salt/auth\\n\"}\n\n";
-        assert_eq!(Scanner::default().scan(others), Some(Sound::Other));
+        assert_eq!(Scanner::new().scan(others), Some(Sound::Other));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_rate_that_is_dearer_than_polling_is_a_flood() {
+        let floods = async |chunk: &[u8], each_second: u32| {
+            let mut scanner = Scanner::new();
+            for _ in 0..each_second * 60 {
+                scanner.scan(chunk);
+                if scanner.is_flooded() {
+                    return true;
+                }
+                tokio::time::sleep(Duration::from_secs(1) / each_second).await;
+            }
+            false
+        };
+        let event = b"\ntag: salt/job/1/ret\ndata: {}\n";
+        assert!(!floods(event, 15).await);
+        assert!(floods(event, 25).await);
+        assert!(floods(&vec![b'x'; 1 << 20], 4).await);
     }
 }

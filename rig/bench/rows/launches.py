@@ -12,6 +12,7 @@ from rig.bench.cloud import RECEIPT, running
 from rig.bench.result import Result
 from rig.bench.slots import Slots
 from rig.bench.stage import WAYS_TO_WAIT, Stage
+from rig.wait import wait_until
 
 LAUNCHES, SECONDS = 1000, 60
 # From `running` to the key. A real boot takes longer, which would only lengthen the run.
@@ -25,34 +26,61 @@ def measure(stage: Stage) -> Iterator[Result]:
         with stage.warm_functions(2, WatchEvents=watch) as functions, closing(Slots(functions)) as slots:
             stage.reset()
             yield from _scale_out(stage, slots, way)
+            # It takes minutes, and these events do not wait, so the way of waiting makes no difference.
+            if way == "polling":
+                yield from _aftermath(stage, slots)
 
 
 def _scale_out(stage: Stage, slots: Slots, way: str) -> Iterator[Result]:
-    master, cloud = stage.master, stage.cloud
-    earlier_calls, cpu, began = len(master.calls()), master.cpu, time.monotonic()
+    master, meter = stage.master, _Meter(stage, way)
     pending = _launch_all(stage, slots)
     # Keys that never get in are a result, not an error.
     with suppress(TimeoutError):
         master.wait_for(pending, GRACE)
-    cpu, seconds = master.cpu - cpu, time.monotonic() - began
+    load = meter.read()
     accepted = master.keys.ids("accepted")
     delays = sorted(master.accepted_at(key) - since if key in accepted else math.inf for key, since in pending.items())
     p99 = delays[math.ceil(len(delays) * 0.99) - 1]
-    calls = Counter(master.calls()[earlier_calls:])
-    rate = max(sum(calls[second + later] for later in range(WINDOW)) for second in calls) / WINDOW
-    receipts = sum(RECEIPT in instance.tags for instance in cloud.instances.values())
 
     everyone = len(accepted) == len(pending)
     yield Result(f"{way}: admitted with no sweep", f"{len(accepted)} of {len(pending)}", "", "all", everyone)
     yield Result(f"{way}: p99 from pending", f"{p99:.1f} s", "", "under 10 s", p99 < 10)
     yield Result(f"{way}: median, and longest", f"{median(delays):.1f} s, {delays[-1]:.1f} s")
-    yield Result(f"{way}: Salt calls a second, busiest {WINDOW} s", f"{rate:.1f}", "", "at most 5", rate <= 5)
-    yield Result(f"{way}: Salt calls, and in the busiest 1 s", f"{calls.total()}, {max(calls.values())}")
-    yield Result(f"{way}: master CPU", f"{cpu:.0f} s in {seconds:.0f} s")
-    throttled = f"{cloud.throttled} of {cloud.calls.total()}"
-    yield Result(f"{way}: EC2 calls throttled", throttled, "", "none", cloud.throttled == 0)
-    yield Result(f"{way}: receipts by the last accept", str(receipts))
+    yield from load
     yield Result(f"{way}: events done, failed; throttles", f"{slots.handled}, {slots.failures}; {slots.throttles}")
+
+
+def _aftermath(stage: Stage, slots: Slots) -> Iterator[Result]:
+    """The trailing receipts, and the held-back events as fast as the slots take them, which is the worst case."""
+    meter = _Meter(stage, "afterwards")
+    slots.stop_backing_off()
+    wait_until(lambda: slots.handled + slots.failures >= len(stage.cloud.instances), "the held-back events", 600)
+    yield from meter.read()
+    yield Result("afterwards: events done, failed", f"{slots.handled}, {slots.failures}")
+
+
+class _Meter:
+    """The load on the master and on EC2, from now on."""
+
+    def __init__(self, stage: Stage, name: str) -> None:
+        self._master, self._cloud, self._name = stage.master, stage.cloud, name
+        self._salt_calls, self._cpu, self._began = len(stage.master.calls()), stage.master.cpu, time.monotonic()
+        self._ec2_calls, self._throttled = stage.cloud.calls.total(), stage.cloud.throttled
+
+    def read(self) -> list[Result]:
+        cloud, name = self._cloud, self._name
+        cpu, seconds = self._master.cpu - self._cpu, time.monotonic() - self._began
+        calls = Counter(self._master.calls()[self._salt_calls :])
+        rate = max(sum(calls[second + later] for later in range(WINDOW)) for second in calls) / WINDOW
+        throttled, ec2_calls = cloud.throttled - self._throttled, cloud.calls.total() - self._ec2_calls
+        receipts = sum(RECEIPT in instance.tags for instance in cloud.instances.values())
+        return [
+            Result(f"{name}: Salt calls a second, busiest {WINDOW} s", f"{rate:.1f}", "", "at most 5", rate <= 5),
+            Result(f"{name}: Salt calls, and in the busiest 1 s", f"{calls.total()}, {max(calls.values())}"),
+            Result(f"{name}: master CPU", f"{cpu:.0f} s in {seconds:.0f} s"),
+            Result(f"{name}: EC2 calls throttled", f"{throttled} of {ec2_calls}", "", "none", throttled == 0),
+            Result(f"{name}: receipts so far", str(receipts)),
+        ]
 
 
 def _launch_all(stage: Stage, slots: Slots) -> dict[str, float]:
