@@ -13,6 +13,8 @@ const BEAT: Duration = Duration::from_secs(1);
 const BUSY_BEAT: Duration = Duration::from_secs(2);
 /// An idle waiter rests this many times as long as its look took.
 const REST: u32 = 5;
+/// The longest rest of a waiter that stays only to send its backlog.
+const CALM_REST: Duration = Duration::from_secs(5);
 /// How long a pass bears with a master or a scope that has stopped answering.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// The most time kept in hand for a last look before the deadline.
@@ -48,6 +50,11 @@ impl Pace {
         // One last look as the wait ends.
         wait_left.map_or(next, |left| next.min(now + left)).max(began + BEAT)
     }
+}
+
+/// The end of a rest that is as long as the keys have stayed the same, since `changed`.
+pub fn after_calm(changed: Instant) -> Instant {
+    Instant::now() + changed.elapsed().min(CALM_REST)
 }
 
 /// The time after which no look may begin.

@@ -38,6 +38,8 @@ struct Waiter<'a, M, C> {
     ledger: Ledger,
     /// `None` when the last one cannot be relied on.
     listing: Option<Listing>,
+    /// When a listing last had news.
+    changed: Instant,
     memory: Memory,
     /// An accept could not be read back, which no later look can make good.
     unconfirmed: bool,
@@ -57,6 +59,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             awaited: Awaited::new(self, own, scope),
             ledger: Ledger::default(),
             listing: None,
+            changed: Instant::now(),
             memory,
             unconfirmed: false,
             refreshed: Timer::default(),
@@ -81,12 +84,15 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
             let (began, was_waiting) = (Instant::now(), self.own_wait().is_some());
             let (pace, errors) = self.turn().await;
             let own_wait = self.own_wait();
-            let stays =
-                if errors.is_empty() { self.has_more_to_do(pace).await } else { self.bears(&errors, was_waiting) };
             let next = pace.next_look(began, own_wait);
-            if !stays || leave_by.is_some_and(|leave_by| next >= leave_by) {
+            let next = if errors.is_empty() {
+                self.stay(pace, next).await
+            } else {
+                self.bears(&errors, was_waiting).then_some(next)
+            };
+            let Some(next) = next.filter(|next| leave_by.is_none_or(|leave_by| *next < leave_by)) else {
                 return self.leave(errors);
-            }
+            };
             if let (false, Some(left)) = (was_waiting, own_wait) {
                 tracing::info!("waiting up to {} s for the key of {}", left.as_secs(), self.own);
             }
@@ -119,7 +125,9 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         let taken = self.pass.clock.now();
         let keys = self.pass.master.list().await?;
         let last = self.listing.replace(Listing { keys: keys.clone(), taken });
-        if last.is_some_and(|last| last.keys == keys) && !self.refreshed.is_over(REFRESH) {
+        if last.is_none_or(|last| last.keys != keys) {
+            self.changed = Instant::now();
+        } else if !self.refreshed.is_over(REFRESH) {
             return Ok(None);
         }
         let more = Vec::from_iter(self.dead_surveyed.restart_after(DEAD_SURVEY).then_some(Query::Dead));
@@ -159,17 +167,22 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         self.awaited.own_wait().filter(|_| self.may_wait)
     }
 
-    /// Whether to stay after a look that went well.
-    async fn has_more_to_do(&mut self, pace: Pace) -> bool {
+    /// After a look that went well: when to look again, at `next` or later, if at all.
+    async fn stay(&mut self, pace: Pace, next: Instant) -> Option<Instant> {
         self.failing_since = None;
         self.relooks += u32::from(pace == Pace::Stale);
         if pace == Pace::Stale && self.relooks <= RELOOKS || self.own_wait().is_some() {
-            return true;
+            return Some(next);
+        }
+        if !self.may_wait {
+            return None;
         }
         // An invocation that must stay to send its backlog holds a slot, so it keeps looking.
-        let has_backlog = self.pass.receipts.backlog() + self.pass.announcements.backlog() > BACKLOG;
+        if self.pass.receipts.backlog() + self.pass.announcements.backlog() > BACKLOG {
+            return Some(next.max(pace::after_calm(self.changed)));
+        }
         let keys = self.listing.as_ref().map(|listing| &listing.keys);
-        self.may_wait && (has_backlog || self.awaited.others_are_coming(keys, &mut self.ledger).await)
+        self.awaited.others_are_coming(keys, &mut self.ledger).await.then_some(next)
     }
 
     /// Whether to stay after a look that failed. If the very first does, Lambda's retry is the better wait.

@@ -134,6 +134,19 @@ async fn a_waiter_does_not_stay_for_others_that_fail_the_policy() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_waiter_that_stays_for_its_receipts_looks_less_often_but_still_looks() {
+    let world = with_a_newcomer(&[]);
+    for id in (0..1500).map(nth_id) {
+        world.launch(instance(&id));
+        world.master.edit(|store| store.submit(&id, key_of(&id)));
+    }
+    let run = world.send(ID, Running).await;
+    assert_eq!(run.report.receipts, 1501);
+    let gaps = gaps(&run, |entry| entry.salt().is_some_and(|call| call.op == Op::List));
+    assert!(gaps.is_sorted() && (5000..5500).contains(&gaps[gaps.len() - 1]), "{gaps:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_waiter_leaves_before_its_time_limit() {
     let world = World::new(&[]);
     for n in 0..40 {
