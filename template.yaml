@@ -25,7 +25,7 @@ Parameters:
     Type: String
     AllowedPattern: '(?i) *https?://[^\s,@?#]+( *, *https?://[^\s,@?#]+)*[ ,]*'
     ConstraintDescription: 'must be https:// or http:// URLs separated by commas, without a login, ? or #'
-    Description: The URL of salt-api, such as https://salt.example.com:8000. Comma-separated, one for each master.
+    Description: The URL of salt-api, such as https://salt.example.com:8443. Comma-separated, one for each master.
   AllowPlainHttp:
     Type: String
     Default: "false"
@@ -81,7 +81,7 @@ Parameters:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
-    Description: While waiting, listen to salt-api's event stream instead of polling. The stream carries every job's data.
+    Description: While waiting, listen to salt-api's event stream, and poll only if that fails. The stream carries every job's data.
   RequiredTags:
     Type: String
     Default: ""

@@ -9,14 +9,14 @@ use crate::{
     model::*,
     pass::Gate,
     salt::{SaltApi, Secrets},
-    settings::Settings,
+    settings::{Described, Settings},
 };
 
 /// Built once, so that a warm function keeps its logins and connections.
 pub struct App {
     gate: Gate<SaltApi<Parameters>, Aws>,
     secrets: Secrets,
-    described: Vec<doctor::Described>,
+    described: Vec<Described>,
 }
 
 impl App {

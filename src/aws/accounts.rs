@@ -11,7 +11,7 @@ use aws_config::SdkConfig;
 use aws_sdk_organizations::types::AccountState::{Closed, PendingActivation, PendingClosure, Suspended};
 use tokio::time::Instant;
 
-use super::{error::call, inventory, pages::all_pages, receipts, roles::Role, seeds, throttle::Throttle};
+use super::{error::call, pages::all_pages, roles::Role, throttle::Throttle};
 use crate::model::*;
 
 /// How long the organization's list is used. A sweep admits a new account's first minions.
@@ -46,6 +46,21 @@ pub struct Site {
 }
 
 impl Site {
+    fn new(config: SdkConfig, role: Option<(String, SystemTime)>) -> Self {
+        Self {
+            config,
+            role,
+            ec2: OnceCell::new(),
+            ssm: OnceCell::new(),
+            // A third of EC2's limit, since two events and a sweep run at once by default.
+            describing: Throttle::new(33, 6),
+            // Half of it. A sweep seldom has receipts to write, and can leave them to the next.
+            tagging: Throttle::new(50, 5),
+            // SSM takes three writes a second. The SDK's retries absorb what two invocations add up to.
+            seeding: Throttle::new(2, 2),
+        }
+    }
+
     pub fn ec2(&self) -> &aws_sdk_ec2::Client {
         self.ec2.get_or_init(|| aws_sdk_ec2::Client::new(&self.config))
     }
@@ -101,9 +116,7 @@ impl Directory {
             return Ok(site.clone());
         }
         let config = config.into_builder().region(aws_config::Region::new(scope.region.to_string())).build();
-        let (ec2, ssm) = Default::default();
-        let (describing, tagging, seeding) = (inventory::throttle(), receipts::throttle(), seeds::throttle());
-        let site = Rc::new(Site { config, role, ec2, ssm, describing, tagging, seeding });
+        let site = Rc::new(Site::new(config, role));
         sites.insert(scope.clone(), site.clone());
         Ok(site)
     }

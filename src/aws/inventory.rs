@@ -8,11 +8,6 @@ use crate::model::*;
 
 const PAGE_SIZE: i32 = 1000;
 
-/// Half of EC2's limit on DescribeInstances, since two invocations run at once by default.
-pub fn throttle() -> Throttle {
-    Throttle::new(50, 10)
-}
-
 pub async fn describe(ec2: &Client, throttle: &Throttle, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
     let request = ec2.describe_instances().set_filters(filter(query).map(|filter| vec![filter])).max_results(PAGE_SIZE);
     all_pages("ec2:DescribeInstances", async |action, token| {

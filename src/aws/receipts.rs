@@ -5,11 +5,6 @@ use aws_sdk_ec2::{Client, types::Tag};
 use super::{error::call, throttle::Throttle};
 use crate::model::*;
 
-/// Half of EC2's limit on CreateTags, since two invocations run at once by default.
-pub fn throttle() -> Throttle {
-    Throttle::new(50, 5)
-}
-
 pub async fn write(ec2: &Client, throttle: &Throttle, receipt: &Receipt) -> Fallible<()> {
     let tag = Tag::builder().key(RECEIPT_TAG).value(receipt.to_string()).build();
     let request = ec2.create_tags().resources(receipt.instance.as_str()).tags(tag);

@@ -9,17 +9,12 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{Aws, Site, error::call, pages::all_pages, throttle::Throttle};
+use super::{Aws, Site, error::call, pages::all_pages};
 use crate::{model::*, ports::Seedbed};
 
 const CLAIM: &str = "pending";
 /// IAM can tie an instance to its own parameter only through a tag.
 const OWNER_TAG: &str = "saltgate:instance";
-
-/// SSM takes three writes a second. The SDK's retries absorb what two invocations add up to.
-pub fn throttle() -> Throttle {
-    Throttle::new(2, 2)
-}
 
 impl Seedbed for Aws {
     async fn seeds(&self, scope: &Scope) -> Fallible<Vec<Seed>> {

@@ -1,7 +1,7 @@
 //! Judging the settings and the AWS side.
 
-use super::{Described, finding::Finding};
-use crate::{aws::Storage, model::*};
+use super::finding::Finding;
+use crate::{aws::Storage, model::*, settings::Described};
 
 /// Settings that do not parse never get this far.
 pub fn settings(rules: &Rules, masters: usize) -> Finding {
@@ -13,7 +13,7 @@ pub fn settings(rules: &Rules, masters: usize) -> Finding {
     Finding::pass("settings", format!("masters: {masters}; admission: {}, within {window} of a start", rules.admission))
 }
 
-pub fn setting((name, value, source): &Described) -> Finding {
+pub fn setting(Described { name, value, source }: &Described) -> Finding {
     let value = if value.is_empty() { "not set" } else { value };
     let mut finding = Finding::pass("setting", format!("{value} ({source})"));
     finding.check.subject = Some((*name).into());

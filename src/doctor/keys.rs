@@ -10,7 +10,7 @@ const RECENT: SignedDuration = SignedDuration::from_hours(24);
 /// salt-api shows neither the setting nor a key's age, so this looks for what the setting leaves behind.
 pub fn auto_accept(rules: &Rules, census: &Census, keys: &Keys, now: Timestamp) -> Finding {
     let is_accepted = |name: &str| keys.get(name).is_some_and(|key| key.is(KeyState::Accepted));
-    let sign = |instance: &Instance| match instance.receipt().filter(|_| rules.receipts) {
+    let sign = |instance: &Instance| match rules.receipt_of(instance) {
         _ if instance.state.is_dead() || instance.age(now) > RECENT => None,
         Some(_) => None,
         None if rules.policy.check(instance).is_err() => Some("its new instance fails the policy"),

@@ -26,11 +26,10 @@ use crate::{
     pass::Gate,
     ports::{Cloud, Master},
     salt::{self, SaltApi, Secrets},
+    settings::Described,
 };
 
 type Salt = SaltApi<Parameters>;
-/// A setting's name, value and source.
-pub type Described = (&'static str, String, String);
 
 const SCOPES_AT_ONCE: usize = 16;
 /// Each master's checks, in order.

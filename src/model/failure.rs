@@ -31,7 +31,7 @@ impl Fault {
     }
 
     /// Whether trying again later may help, with nobody changing anything.
-    pub fn may_pass(self) -> bool {
+    pub fn is_transient(self) -> bool {
         matches!(self, Self::SaltUnreachable | Self::AwsFailed)
     }
 }

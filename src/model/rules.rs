@@ -4,7 +4,7 @@ use globset::GlobSet;
 use jiff::SignedDuration;
 use strum::{Display, EnumString, VariantNames};
 
-use super::{Policy, Templates};
+use super::{Instance, Policy, Receipt, Templates};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -37,4 +37,11 @@ pub struct Rules {
     pub max_prune: usize,
     pub salt_events: bool,
     pub dry_run: bool,
+}
+
+impl Rules {
+    /// With `Receipts` off, a tag that is left over counts for nothing.
+    pub fn receipt_of(&self, instance: &Instance) -> Option<Receipt> {
+        instance.receipt().filter(|_| self.receipts)
+    }
 }

@@ -98,7 +98,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
         let has_time = || began.elapsed() < PATIENCE && clock::time_left().is_none_or(|left| left > PAUSE * 2);
         loop {
             match self.read_back(ids, &judge).await {
-                Err(failure) if failure.fault.may_pass() && has_time() => sleep(PAUSE).await,
+                Err(failure) if failure.fault.is_transient() && has_time() => sleep(PAUSE).await,
                 effects => return effects,
             }
         }

@@ -26,7 +26,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use self::{
-    announce::Announcement, ask::Sight, ledger::Ledger, memory::Memory, queue::Queue, recall::Listings,
+    announce::Announcement, ask::Sight, ledger::Ledger, memory::Memory, queue::Queue, recall::LastListings,
     receipts::Receipts, shared::Shared,
 };
 use crate::{
@@ -43,7 +43,7 @@ pub struct Gate<M, C> {
     pub rules: Rules,
     /// Told of each accept and revoke as soon as the master shows it.
     on_change: fn(&Decision),
-    listings: Listings,
+    listings: LastListings,
 }
 
 /// One request's work on one master.
@@ -58,7 +58,7 @@ struct Pass<'a, M, C> {
     receipts: &'a Receipts,
     announcements: Queue<Announcement>,
     shared: &'a Shared,
-    listings: &'a Listings,
+    listings: &'a LastListings,
     on_change: fn(&Decision),
     clock: Clock,
 }
@@ -81,7 +81,7 @@ struct Look {
 
 impl<M: Master, C: Cloud> Gate<M, C> {
     pub fn new(masters: Vec<M>, cloud: C, rules: Rules, on_change: fn(&Decision)) -> Self {
-        Self { masters, cloud, rules, on_change, listings: Listings::default() }
+        Self { masters, cloud, rules, on_change, listings: LastListings::default() }
     }
 
     pub async fn run(&self, requests: &[Request], clock: Clock) -> Report {

@@ -13,8 +13,8 @@ const BEAT: Duration = Duration::from_secs(1);
 const BUSY_BEAT: Duration = Duration::from_secs(2);
 /// An idle waiter rests this many times as long as its look took.
 const REST: u32 = 5;
-/// The longest rest of a waiter that stays only to send its backlog.
-const CALM_REST: Duration = Duration::from_secs(5);
+/// The longest rest of a waiter whose own instance is settled, so that it leaves soon after it may.
+pub const CALM_REST: Duration = Duration::from_secs(5);
 /// How long a pass bears with a master or a scope that has stopped answering.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// The most time kept in hand for a last look before the deadline.

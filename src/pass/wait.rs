@@ -14,7 +14,7 @@ use super::{
     ledger::Ledger,
     listing::Listing,
     memory::Memory,
-    pace::{self, PATIENCE, Pace, Timer},
+    pace::{self, CALM_REST, PATIENCE, Pace, Timer},
 };
 use crate::{
     model::*,
@@ -96,7 +96,7 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
             if let (false, Some(left)) = (was_waiting, own_wait) {
                 tracing::info!("waiting up to {} s for the key of {}", left.as_secs(), self.own);
             }
-            let latest = Instant::now() + own_wait.map_or(Duration::ZERO, |left| left.min(self.longest_rest()));
+            let latest = Instant::now() + own_wait.unwrap_or(CALM_REST).min(self.longest_rest());
             bell.rest(next, leave_by.map_or(latest, |leave_by| latest.min(leave_by))).await;
         }
     }
@@ -177,7 +177,8 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         if !self.may_wait {
             return None;
         }
-        // An invocation that must stay to send its backlog holds a slot, so it keeps looking.
+        // An invocation that must stay to send its backlog holds a slot, so it keeps looking. It need
+        // not know who is awaited, which in a burst is a long answer from EC2.
         if self.pass.receipts.backlog() + self.pass.announcements.backlog() > BACKLOG {
             return Some(next.max(pace::after_calm(self.changed)));
         }
@@ -192,7 +193,7 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         has_reason
             && !self.unconfirmed
             && since.elapsed() < PATIENCE
-            && errors.iter().all(|failure| failure.fault.may_pass())
+            && errors.iter().all(|failure| failure.fault.is_transient())
     }
 
     /// How long a waiter may go without a knock. No minion knocks when its proof appears, nor when
@@ -209,7 +210,7 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         self.pass.listings.keep(self.pass.master.name(), self.own, self.listing);
         for failure in errors.into_iter().map(|failure| self.pass.on_master(failure)) {
             // An outage while it stays on for others takes nothing from the event's own result.
-            if self.awaited.is_own_settled && !self.unconfirmed && failure.fault.may_pass() {
+            if self.awaited.is_own_settled && !self.unconfirmed && failure.fault.is_transient() {
                 self.ledger.warn(failure);
             } else {
                 self.ledger.fail(failure);

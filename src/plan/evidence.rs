@@ -20,7 +20,7 @@ pub fn weigh(
         .map(|other| other.fingerprint(plan).map(|fingerprint| (other, fingerprint)));
     // Collected first, so that the plan asks for all of them at once.
     let others = Vec::from_iter(others).into_iter().collect::<Result<Vec<_>, Stop>>()?;
-    let receipt = case.instance.receipt().filter(|_| world.rules.receipts);
+    let receipt = world.rules.receipt_of(case.instance);
     let is_on_receipt = receipt.as_ref().is_some_and(|receipt| receipt.is_for(&claim.id, fingerprint));
     let is_operators_word = matches!(world.occasion, Occasion::Admit(id) if *id == claim.id);
 
@@ -51,8 +51,11 @@ pub fn weigh(
     unopposed(world, claim, fingerprint, &others)?;
     let summary = case.instance.summary(world.now);
     match &claim.bond {
+        Bond::Borrowed(holder) => stop(
+            Hold::Conflict,
+            format!("this key is on the receipt of {holder}; give this instance a key of its own, or remove that tag"),
+        ),
         _ if is_operators_word => Ok((Accept::Operator, format!("admitted by an operator; {summary}"))),
-        Bond::Borrowed(holder) => stop(Hold::Conflict, format!("this key is on the receipt of {holder}")),
         _ if case.instance.age(world.now) < world.rules.window => Ok((Accept::Inventory, summary)),
         _ => stop(Hold::TooOld, format!("{summary}, and AdmissionWindow is {:#}", world.rules.window)),
     }
@@ -84,7 +87,8 @@ fn unopposed(
 
 /// A revoked minion asks on for a while, and is denied if its successor has asked first.
 fn was_revoked(world: &Snapshot, id: &MinionId, key: Fingerprint) -> bool {
-    let holds_it = |instance: &&Instance| instance.receipt().is_some_and(|receipt| receipt.is_for(id, key));
+    let holds_it =
+        |instance: &&Instance| world.rules.receipt_of(instance).is_some_and(|receipt| receipt.is_for(id, key));
     let may_hold_it = |instance: &&Instance| {
         world
             .rules

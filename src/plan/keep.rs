@@ -39,14 +39,14 @@ pub fn accepted<'a>(world: &Snapshot, case: &'a Case, plan: &mut Plan) -> Option
                 }
                 Ok(()) => (Keep::Healthy.into(), case.instance.summary(world.now)),
             };
-        plan.note(case.decision(claim, verdict, detail + off_receipt(case, claim)));
+        plan.note(case.decision(claim, verdict, detail + off_receipt(world, case, claim)));
     }
     adoptable
 }
 
 /// Worth a word when the key happens to have been read, but not worth reading every key for.
-fn off_receipt(case: &Case, claim: &Claim) -> &'static str {
-    match (claim.key.fingerprint(), case.instance.receipt()) {
+fn off_receipt(world: &Snapshot, case: &Case, claim: &Claim) -> &'static str {
+    match (claim.key.fingerprint(), world.rules.receipt_of(case.instance)) {
         (Some(fingerprint), Some(receipt)) if !receipt.is_for(&claim.id, fingerprint) => {
             "; its receipt is for another key, so remove the tag saltgate:receipt to have this one adopted"
         }

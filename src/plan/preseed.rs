@@ -60,7 +60,7 @@ fn name_for(world: &Snapshot, case: &Case) -> Option<String> {
         && admit::is_welcome(world, instance)
         && case.ban.is_none()
         && case.fixed.is_none()
-        && instance.receipt().filter(|_| rules.receipts).is_none();
+        && rules.receipt_of(instance).is_none();
     rules.templates.names(instance).next().filter(|name| is_due && !rules.protected.is_match(name))
 }
 
@@ -84,7 +84,8 @@ const LOST: &str =
 
 /// An accepted key beside a stale claim, which is past being redone, is a key that nobody holds.
 pub fn delivered(world: &Snapshot, instance: &Instance) -> Result<(), Stop> {
-    let is_lost = seed_of(world, instance).is_some_and(|seed| is_stale(world, seed)) && instance.receipt().is_none();
+    let is_lost = seed_of(world, instance).is_some_and(|seed| is_stale(world, seed))
+        && world.rules.receipt_of(instance).is_none();
     if is_lost { stop(Hold::NoKey, LOST) } else { Ok(()) }
 }
 

@@ -23,7 +23,7 @@ pub fn vouches_for(
 ) -> bool {
     match Proof::given(rules, instance, console) {
         Ok(Some(proof)) => proof.fingerprint == key,
-        Ok(None) => instance.receipt().is_some_and(|receipt| receipt.is_for(id, key)),
+        Ok(None) => rules.receipt_of(instance).is_some_and(|receipt| receipt.is_for(id, key)),
         Err(_) => false,
     }
 }

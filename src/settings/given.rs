@@ -13,6 +13,14 @@ struct Value {
     source: String,
 }
 
+/// A setting, fit to be shown.
+#[derive(Debug)]
+pub struct Described {
+    pub name: &'static str,
+    pub value: String,
+    pub source: String,
+}
+
 impl Given {
     /// A flag beats the variable, which beats the default. Empty means unset.
     pub fn gather(flag: impl Fn(&Spec) -> Option<String>) -> Self {
@@ -33,12 +41,13 @@ impl Given {
         Self(SPECS.iter().map(|spec| (spec.name, value(spec))).collect())
     }
 
-    /// Each setting's name, value and source. Call it only once the values have been accepted.
-    pub(super) fn describe(&self) -> Vec<(&'static str, String, String)> {
+    /// Call it only once the values have been accepted.
+    pub(super) fn describe(&self) -> Vec<Described> {
         let describe = |spec: &Spec| {
             let Value { text, source } = &self.0[spec.name];
             let is_hidden = spec.name == "ExternalId" && !text.is_empty();
-            (spec.name, if is_hidden { "(hidden)".into() } else { text.clone() }, source.clone())
+            let value = if is_hidden { "(hidden)".into() } else { text.clone() };
+            Described { name: spec.name, value, source: source.clone() }
         };
         SPECS.iter().map(describe).collect()
     }

@@ -6,7 +6,7 @@ mod spec;
 mod tests;
 mod values;
 
-pub use given::Given;
+pub use given::{Described, Given};
 use globset::GlobSet;
 pub use spec::{SPECS, Spec};
 use url::Url;
@@ -18,8 +18,7 @@ pub struct Settings {
     pub masters: Vec<Url>,
     pub secrets: Secrets,
     pub watch: Watch,
-    /// Each setting's name, value and source, fit to be shown.
-    pub described: Vec<(&'static str, String, String)>,
+    pub described: Vec<Described>,
     pub preseed_path: String,
     pub rules: Rules,
 }
@@ -74,7 +73,7 @@ fn masters(given: &Given) -> Fallible<Vec<Url>> {
     let urls = given.list("SaltApiUrls", |text| values::master_url(text, allow_plain))?;
     if urls.is_empty() {
         return Err(Fault::BadSettings.because(
-            "SaltApiUrls is not set; give salt-api's address, such as https://salt.example.com:8000, \
+            "SaltApiUrls is not set; give salt-api's address, such as https://salt.example.com:8443, \
              in --salt-api-urls or SALTGATE_SALT_API_URLS",
         ));
     }

@@ -28,7 +28,7 @@ pub fn duration(text: &str) -> Read<SignedDuration> {
 /// The address ends in a slash, so that `login` can be joined to a path prefix.
 pub fn master_url(text: &str, allow_plain: bool) -> Read<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or("an address such as https://salt.example.com:8000")?;
+    let mut url = url.ok_or("an address such as https://salt.example.com:8443")?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err("an address without a login, which belongs in CredentialsParameter");
     }

@@ -54,6 +54,7 @@ pub struct Conditions {
     /// The share of writes that meet a random mishap. Reads meet a tenth as many.
     pub bad_luck: f64,
     pub down: bool,
+    pub streams_to_refuse: u32,
     pub rng: Rng,
 }
 
@@ -74,7 +75,13 @@ pub struct SimMaster {
 
 impl SimMaster {
     pub fn new(journal: Journal) -> Self {
-        let conditions = Conditions { latency: (100, 100), bad_luck: 0.0, down: false, rng: Rng::with_seed(0) };
+        let conditions = Conditions {
+            latency: (100, 100),
+            bad_luck: 0.0,
+            down: false,
+            streams_to_refuse: 0,
+            rng: Rng::with_seed(0),
+        };
         let hidden = (Vec::new(), Instant::now());
         let inner = Inner {
             store: Arc::default(),
@@ -222,6 +229,11 @@ impl Master for SimMaster {
 
     /// A knock for each new pending key, and other events all the time.
     async fn listen(&self, hear: impl Fn(Sound)) -> Fallible<()> {
+        let left = self.lock().conditions.streams_to_refuse.checked_sub(1);
+        if let Some(left) = left {
+            self.set(|master| master.streams_to_refuse = left);
+            return Err(Fault::SaltForbidden.because("the stream is closed"));
+        }
         let pending = || self.store().held.values().filter(|held| held.0 == KeyState::Pending).count();
         loop {
             let before = pending();

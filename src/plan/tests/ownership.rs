@@ -97,3 +97,17 @@ fn a_template_of_tags_alone_makes_no_orphans() {
     assert_eq!(scene().on(WEB1), "hold orphan");
     assert_eq!(scene().set("MinionIdTemplates", "{tag:Name}").on(WEB1), "ignore unmanaged");
 }
+
+#[test]
+fn not_even_an_operator_admits_the_key_on_a_live_instances_receipt_for_another() {
+    let scene = || swept([holder(State::Stopped), web1(OTHER)]).key(Pending, WEB1);
+    assert_eq!(scene().on(WEB1), "hold conflict");
+    assert_eq!(scene().occasion(Occasion::Admit(WEB1.parse().unwrap())).on(WEB1), "hold conflict");
+}
+
+#[test]
+fn with_receipts_off_a_leftover_one_vouches_for_no_key() {
+    let (instance, id) = (instance(ID).joined_as(ID), ID.parse().unwrap());
+    let vouches = |receipts| vouches_for(&rules(&[("Receipts", receipts)]), &instance, None, &id, key_of(ID));
+    assert_eq!([vouches("true"), vouches("false")], [true, false]);
+}

@@ -121,3 +121,25 @@ async fn a_failed_look_leaves_no_listing_behind() {
     assert_eq!(world.send(OTHER, Terminated).await.faults(), [Fault::SaltUnreachable]);
     assert_eq!(world.deliver(events[0].clone()).await.faults(), [Fault::SaltUnreachable]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_strangers_pending_name_costs_a_held_back_event_no_call() {
+    let world = World::new(&[("MinionIdTemplates", "{instance_id}, {tag:Name}")]);
+    world.launch(instance(ID).tagged("Name", "web1"));
+    world.minion_as("web1", key_of(ID));
+    world.cloud.list(instance(&nth_id(0)).tagged("Name", "old").aged("2h"));
+    world.minion_as("old", key_of("stranger"));
+    let event = world.event(ID, Running);
+    take_a_listing(&world).await;
+    let run = world.deliver(event).await;
+    assert_eq!((run.on("web1"), run.salt_calls().count()), ("keep healthy".into(), 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_back_event_still_holds_its_key_against_the_proof() {
+    let world = World::new(&[("Admission", "tag")]);
+    world.member(instance(ID).proving(key_of("another")));
+    let event = world.event(ID, Running);
+    take_a_listing(&world).await;
+    assert_eq!(world.deliver(event).await.on(ID), "hold wrong_proof");
+}

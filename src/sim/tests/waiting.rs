@@ -143,7 +143,7 @@ async fn a_waiter_that_stays_for_its_receipts_looks_less_often_but_still_looks()
     let run = world.send(ID, Running).await;
     assert_eq!(run.report.receipts, 1501);
     let gaps = gaps(&run, |entry| entry.salt().is_some_and(|call| call.op == Op::List));
-    assert!(gaps.is_sorted() && (5000..5500).contains(&gaps[gaps.len() - 1]), "{gaps:?}");
+    assert!(gaps[2..].iter().all(|gap| (5000..5500).contains(gap)), "{gaps:?}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -194,4 +194,24 @@ async fn with_watch_events_an_idle_waiter_rests_until_a_minion_knocks() {
     assert_eq!(run.on(ID), "accept inventory");
     run.assert_took(100..102);
     assert!(run.salt_calls().count() <= 10, "{} calls", run.salt_calls().count());
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_watch_events_a_waiter_that_stays_for_others_rests_too() {
+    let world = with_a_newcomer(&[("WatchEvents", "true")]);
+    world.launch(instance(OTHER));
+    world.after(42, |world| world.minion(OTHER));
+    let run = world.send(ID, Running).await;
+    assert_eq!(run.on(OTHER), "accept inventory");
+    run.assert_took(42..44);
+    assert!(run.salt_calls().count() <= 20, "{} calls", run.salt_calls().count());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_has_ended_is_tried_again_after_a_minute_of_polling() {
+    let world = World::new(&[("WatchEvents", "true")]);
+    world.master.set(|master| master.streams_to_refuse = 1);
+    world.launch(instance(ID));
+    let looks = world.send(ID, Running).await.salt_calls().count();
+    assert!((60..80).contains(&looks), "{looks} looks in 5 minutes");
 }
