@@ -1,6 +1,9 @@
 //! When a waiter looks. The master is the scarce part.
 
-use std::time::Duration;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
 
 use tokio::time::Instant;
 
@@ -40,16 +43,23 @@ impl Pace {
         }
     }
 
-    pub fn next_look(self, began: Instant, wait_left: Option<Duration>) -> Instant {
+    pub fn next_look(self, began: Instant, stagger: Duration, wait_left: Option<Duration>) -> Instant {
         let now = Instant::now();
         let next = match self {
             Self::Idle => now + (now - began) * REST,
-            Self::Busy => began + BUSY_BEAT,
+            Self::Busy => (began + BUSY_BEAT).max(now) + stagger,
             Self::Stale => now,
         };
         // One last look as the wait ends.
         wait_left.map_or(next, |left| next.min(now + left)).max(began + BEAT)
     }
+}
+
+/// Up to a beat, as if at random, but so that the simulation can be repeated.
+pub fn stagger(seed: impl Hash) -> Duration {
+    let mut hasher = DefaultHasher::new();
+    seed.hash(&mut hasher);
+    BEAT.mul_f64(fastrand::Rng::with_seed(hasher.finish()).f64())
 }
 
 /// The end of a rest that is as long as the keys have stayed the same, since `changed`.

@@ -40,6 +40,8 @@ struct Waiter<'a, M, C> {
     listing: Option<Listing>,
     /// When a listing last had news.
     changed: Instant,
+    /// The last listing showed another's accept.
+    is_taking_turns: bool,
     memory: Memory,
     /// An accept could not be read back, which no later look can make good.
     unconfirmed: bool,
@@ -60,6 +62,7 @@ impl<M: Master, C: Cloud> Pass<'_, M, C> {
             ledger: Ledger::default(),
             listing: None,
             changed: Instant::now(),
+            is_taking_turns: false,
             memory,
             unconfirmed: false,
             refreshed: Timer::default(),
@@ -84,7 +87,7 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
             let (began, was_waiting) = (Instant::now(), self.own_wait().is_some());
             let (pace, errors) = self.turn().await;
             let own_wait = self.own_wait();
-            let next = pace.next_look(began, own_wait);
+            let next = pace.next_look(began, self.stagger(), own_wait);
             let next = if errors.is_empty() {
                 self.stay(pace, next).await
             } else {
@@ -125,6 +128,7 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         let taken = self.pass.clock.now();
         let keys = self.pass.master.list().await?;
         let last = self.listing.replace(Listing { keys: keys.clone(), taken });
+        self.is_taking_turns = last.as_ref().is_some_and(|last| last.lacks_an_accept_in(&keys));
         if last.is_none_or(|last| last.keys != keys) {
             self.changed = Instant::now();
         } else if !self.refreshed.is_over(REFRESH) {
@@ -165,6 +169,12 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
 
     fn own_wait(&self) -> Option<Duration> {
         self.awaited.own_wait().filter(|_| self.may_wait)
+    }
+
+    /// Two waiters that look at the same moment send the same accepts and receipts, and neither can
+    /// tell that from being alone. So each shifts its beat until it sees the other's work.
+    fn stagger(&self) -> Duration {
+        if self.is_taking_turns { Duration::ZERO } else { pace::stagger((self.own, self.pass.clock.now())) }
     }
 
     /// After a look that went well: when to look again, at `next` or later, if at all.

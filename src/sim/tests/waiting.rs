@@ -147,6 +147,24 @@ async fn a_waiter_that_stays_for_its_receipts_looks_less_often_but_still_looks()
 }
 
 #[tokio::test(start_paused = true)]
+async fn two_waiters_that_start_together_soon_take_turns() {
+    let world = World::new(&[]);
+    for n in 0..300 {
+        world.launch(instance(&nth_id(n)));
+        let world = world.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_millis(n as u64 * 200)).await;
+            world.minion(&nth_id(n));
+        });
+    }
+    let ids = [nth_id(0), nth_id(1)];
+    let (first, second) = tokio::join!(world.send(&ids[0], Running), world.send(&ids[1], Running));
+    let sent = first.report.counts.accept + second.report.counts.accept;
+    assert_eq!(world.master.store().accepted().len(), 300);
+    assert!(sent < 350, "{sent} accepts for 300 keys");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_waiter_leaves_before_its_time_limit() {
     let world = World::new(&[]);
     for n in 0..40 {
