@@ -79,15 +79,14 @@ class MeteredMaster(Master):
         """By the key's file, so that no polling blurs it."""
         return (self.root / "pki/minions" / minion_id).stat().st_ctime
 
+    def is_calm(self) -> bool:
+        before = self.cpu
+        time.sleep(0.5)
+        return self.cpu - before < 0.05
+
     def settle(self) -> None:
         """Waits out work left over from the start, or from an earlier measurement."""
-
-        def is_calm() -> bool:
-            before = self.cpu
-            time.sleep(0.5)
-            return self.cpu - before < 0.05
-
-        wait_until(is_calm, "the master to fall idle", 120)
+        wait_until(self.is_calm, "the master to fall idle", 120)
 
     @property
     def _env(self) -> dict[str, str]:

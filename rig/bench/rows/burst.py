@@ -9,6 +9,7 @@ from rig.bench.master import MeteredMaster
 from rig.bench.result import Result, times_less
 from rig.bench.slots import Slots
 from rig.bench.stage import Stage
+from rig.narration import say
 from rig.wait import wait_until
 
 
@@ -23,8 +24,16 @@ class Burst:
         self._began = master.submit(*self.ids)
 
     def delays(self) -> list[float]:
-        self._master.wait_for(self.ids, timeout=300)
+        wait_until(self._is_over, f"{len(self.ids)} keys to be accepted", 300)
         return sorted(self._master.accepted_at(minion_id) - self._began for minion_id in self.ids)
+
+    def _is_over(self) -> bool:
+        """Now and then a reactor loses a key. Its minion would ask again, so it does once the master is idle."""
+        if not self._master.has_accepted(self.ids) and self._master.is_calm():
+            for minion_id in self._master.keys.ids("pending"):
+                say(f"{minion_id} was left pending, and asks again")
+                self._master.publisher.knock(minion_id, self._master.keys.pem(minion_id, "pending"))
+        return self._master.has_accepted(self.ids)
 
     def cpu(self) -> float:
         return self._master.cpu - self._cpu
