@@ -64,7 +64,9 @@ impl<'a, M: Master, C: Cloud> Awaited<'a, M, C> {
         if self.accepted.is_over(LINGER) || self.pass.rules.admission == Admission::Preseed {
             return false;
         }
-        if let Some(keys) = keys.filter(|_| self.surveyed.is_over(SURVEY) || !self.has_others()) {
+        // Only the next look can tell.
+        let Some(keys) = keys else { return true };
+        if self.surveyed.is_over(SURVEY) || !self.has_others() {
             self.survey(keys).await.unwrap_or_else(|failure| ledger.warn(failure));
         }
         self.has_others()

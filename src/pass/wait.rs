@@ -187,13 +187,14 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         if !self.may_wait {
             return None;
         }
-        // An invocation that must stay to send its backlog holds a slot, so it keeps looking. It need
-        // not know who is awaited, which in a burst is a long answer from EC2.
-        if self.pass.receipts.backlog() + self.pass.announcements.backlog() > BACKLOG {
-            return Some(next.max(pace::after_calm(self.changed)));
-        }
+        // An invocation that must stay to send its backlog holds a slot, so it keeps looking.
+        let has_backlog = self.pass.receipts.backlog() + self.pass.announcements.backlog() > BACKLOG;
         let keys = self.listing.as_ref().map(|listing| &listing.keys);
-        self.awaited.others_are_coming(keys, &mut self.ledger).await.then_some(next)
+        // While keys pour in, there is no need for EC2's long answer on who is still awaited.
+        if has_backlog && pace != Pace::Idle || self.awaited.others_are_coming(keys, &mut self.ledger).await {
+            return Some(next);
+        }
+        has_backlog.then(|| next.max(pace::after_calm(self.changed)))
     }
 
     /// Whether to stay after a look that failed. If the very first does, Lambda's retry is the better wait.

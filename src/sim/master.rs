@@ -32,6 +32,8 @@ pub enum Mishap {
     Swapped,
     /// Just before the call, an operator rejects the first key named.
     Rejected,
+    /// Just before the call, an operator deletes the first key named.
+    Deleted,
     /// Reads that come on the heels of the write miss its names.
     Hidden,
 }
@@ -178,6 +180,7 @@ impl Inner {
         match (mishap, names.first()) {
             (Some(Mishap::Swapped), Some(name)) => Arc::make_mut(&mut self.store).swap(name, key_of("impostor")),
             (Some(Mishap::Rejected), Some(name)) => Arc::make_mut(&mut self.store).reject(name),
+            (Some(Mishap::Deleted), Some(name)) => Arc::make_mut(&mut self.store).delete(KeyState::Pending, name),
             (Some(Mishap::Hidden), _) => self.hidden = (names.clone(), Instant::now() + took * 3 / 2),
             _ => {}
         }

@@ -133,14 +133,47 @@ async fn a_waiter_does_not_stay_for_others_that_fail_the_policy() {
     world.send(ID, Running).await.assert_took(0..4);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_waiter_that_stays_for_its_receipts_looks_less_often_but_still_looks() {
+/// So many pending keys that their receipts take half a minute.
+fn with_a_crowd() -> World {
     let world = with_a_newcomer(&[]);
     for id in (0..1500).map(nth_id) {
         world.launch(instance(&id));
         world.master.edit(|store| store.submit(&id, key_of(&id)));
     }
-    let run = world.send(ID, Running).await;
+    world
+}
+
+#[tokio::test(start_paused = true)]
+async fn receipts_never_hold_up_the_looks_for_a_straggler() {
+    let world = with_a_crowd();
+    world.launch(instance(OTHER));
+    let gaps = gaps(&world.send(ID, Running).await, |entry| entry.salt().is_some_and(|call| call.op == Op::List));
+    assert!(gaps[1..].iter().all(|gap| *gap < 1500), "{gaps:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_third_stale_look_does_not_make_a_waiter_leave_the_others() {
+    let world = World::new(&[]);
+    world.launch(instance(ID));
+    world.launch(instance(OTHER));
+    for n in 0..3 {
+        world.after(5 + n as u64 * 10, move |world| {
+            // Its key is deleted just before the accept, which makes the look stale.
+            world.launch(instance(&nth_id(n)));
+            world.master.edit(|store| store.submit(&nth_id(n), key_of("fleeting")));
+            world.master.on_next(Op::Accept, Mishap::Deleted);
+            if n == 2 {
+                world.minion(ID);
+            }
+        });
+    }
+    world.after(50, |world| world.minion(OTHER));
+    assert_eq!(world.send(ID, Running).await.on(OTHER), "accept inventory");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_stays_for_its_receipts_looks_less_often_but_still_looks() {
+    let run = with_a_crowd().send(ID, Running).await;
     assert_eq!(run.report.receipts, 1501);
     let gaps = gaps(&run, |entry| entry.salt().is_some_and(|call| call.op == Op::List));
     assert!(gaps[2..].iter().all(|gap| (5000..5500).contains(gap)), "{gaps:?}");
