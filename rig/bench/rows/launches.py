@@ -37,7 +37,7 @@ def _scale_out(stage: Stage, slots: Slots, way: str) -> Iterator[Result]:
     # Keys that never get in are a result, not an error.
     with suppress(TimeoutError):
         master.wait_for(pending, GRACE)
-    load = meter.read()
+    load, receipts = meter.read(), _receipts(stage)
     accepted = master.keys.ids("accepted")
     delays = sorted(master.accepted_at(key) - since if key in accepted else math.inf for key, since in pending.items())
     p99 = delays[math.ceil(len(delays) * 0.99) - 1]
@@ -47,6 +47,7 @@ def _scale_out(stage: Stage, slots: Slots, way: str) -> Iterator[Result]:
     yield Result(f"{way}: p99 from pending", f"{p99:.1f} s", "", "under 10 s", p99 < 10)
     yield Result(f"{way}: median, and longest", f"{median(delays):.1f} s, {delays[-1]:.1f} s")
     yield from load
+    yield Result(f"{way}: receipts by the last accept", str(receipts))
     yield Result(f"{way}: events done, failed; throttles", f"{slots.handled}, {slots.failures}; {slots.throttles}")
 
 
@@ -54,9 +55,17 @@ def _aftermath(stage: Stage, slots: Slots) -> Iterator[Result]:
     """The trailing receipts, and the held-back events as fast as the slots take them, which is the worst case."""
     meter = _Meter(stage, "afterwards")
     slots.stop_backing_off()
-    wait_until(lambda: slots.handled + slots.failures >= len(stage.cloud.instances), "the held-back events", 600)
+    launches = len(stage.cloud.instances)
+    with suppress(TimeoutError):
+        wait_until(lambda: slots.handled == launches, "the held-back events", 600)
     yield from meter.read()
-    yield Result("afterwards: events done, failed", f"{slots.handled}, {slots.failures}")
+    is_clean = (slots.handled, slots.failures) == (launches, 0)
+    yield Result("afterwards: events done, failed", f"{slots.handled}, {slots.failures}", "", "all, none", is_clean)
+    yield Result("afterwards: receipts", str(_receipts(stage)), "", "all", _receipts(stage) == launches)
+
+
+def _receipts(stage: Stage) -> int:
+    return sum(RECEIPT in instance.tags for instance in stage.cloud.instances.values())
 
 
 class _Meter:
@@ -73,13 +82,11 @@ class _Meter:
         calls = Counter(self._master.calls()[self._salt_calls :])
         rate = max(sum(calls[second + later] for later in range(WINDOW)) for second in calls) / WINDOW
         throttled, ec2_calls = cloud.throttled - self._throttled, cloud.calls.total() - self._ec2_calls
-        receipts = sum(RECEIPT in instance.tags for instance in cloud.instances.values())
         return [
             Result(f"{name}: Salt calls a second, busiest {WINDOW} s", f"{rate:.1f}", "", "at most 5", rate <= 5),
             Result(f"{name}: Salt calls, and in the busiest 1 s", f"{calls.total()}, {max(calls.values())}"),
             Result(f"{name}: master CPU", f"{cpu:.0f} s in {seconds:.0f} s"),
             Result(f"{name}: EC2 calls throttled", f"{throttled} of {ec2_calls}", "", "none", throttled == 0),
-            Result(f"{name}: receipts so far", str(receipts)),
         ]
 
 
