@@ -17,10 +17,8 @@ class Publisher(Service):
         self._server: Process | None = None
 
     def start(self) -> None:
-        command = [
-            str(word) for word in (salt_program("python"), "-m", "rig.publisher_server", self._config, self._address)
-        ]
-        self._server = Process(command, {"HOME": str(self.root), "PYTHONPATH": str(ROOT)})
+        env = {"HOME": str(self.root), "PYTHONPATH": str(ROOT)}
+        self._server = Process([salt_program("python"), "-m", "rig.publisher_server", self._config, self._address], env)
         self._server.wait_until(self._address.exists, "a connection to the event bus")
 
     def stop(self) -> None:

@@ -128,8 +128,9 @@ impl<M: Master, C: Cloud> Waiter<'_, M, C> {
         let taken = self.pass.clock.now();
         let keys = self.pass.master.list().await?;
         let last = self.listing.replace(Listing { keys: keys.clone(), taken });
-        self.is_taking_turns = last.as_ref().is_some_and(|last| last.lacks_an_accept_in(&keys));
-        if last.is_none_or(|last| last.keys != keys) {
+        let has_news = last.as_ref().is_none_or(|last| last.keys != keys);
+        self.is_taking_turns = has_news && last.is_some_and(|last| last.lacks_an_accept_in(&keys));
+        if has_news {
             self.changed = Instant::now();
         } else if !self.refreshed.is_over(REFRESH) {
             return Ok(None);

@@ -63,5 +63,5 @@ def measure(stage: Stage) -> Iterator[Result]:
         for instance_id in burst.ids:
             slots.send(running(instance_id))
         wait_until(lambda: slots.handled == len(burst.ids), "every event to be handled", 180)
-        stage.curves["saltgate"] = burst.delays()
-        yield from compared("every event, 2 slots", burst.delays()[-1], burst.cpu())
+        stage.curves["saltgate"] = delays = burst.delays()
+        yield from compared("every event, 2 slots", delays[-1], burst.cpu())
