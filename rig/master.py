@@ -18,6 +18,7 @@ from rig.keys import KeyStore
 from rig.net import LOOPBACK, free_port, is_listening, post_json
 from rig.paths import DEPLOY, salt_program
 from rig.process import Process
+from rig.receipts import RECEIPT_KEY
 from rig.salt_config import Config, confined_to, write_config
 from rig.service import Service
 
@@ -103,7 +104,7 @@ class Master(Service):
 
     def credentials(self, username: str = "saltgate") -> dict[str, str]:
         """In the form that `CredentialsParameter` holds."""
-        return {"username": username, "password": self._password, "eauth": "file"}
+        return {"username": username, "password": self._password, "eauth": "file", "receipt_key": RECEIPT_KEY}
 
     def ping(self, minion_id: str) -> bool:
         """Whether the minion answers one `test.ping`."""
