@@ -1,6 +1,6 @@
 # EC2 user data for a Windows image with salt-minion installed: names the minion after its instance, with a key
-# of its own. Set SALT_MASTER, ADMISSION and MINION_ID below, and wrap the script in EC2's powershell tags. It is meant
-# for the first boot only, as it discards the minion's key. `tag` and `preseed` need the AWS CLI.
+# of its own, and prints that key's proof on the console. Set SALT_MASTER below, and wrap the script in EC2's powershell
+# tags. It is meant for the first boot only, as it discards the minion's key. `tag` and `preseed` need the AWS CLI.
 # Build the image with salt-minion disabled, or it asks to join under its default id before this script runs.
 $ErrorActionPreference = 'Stop'
 Set-StrictMode -Version 3
@@ -11,11 +11,11 @@ function Get-Setting($Name, $Default) {
 }
 
 $SaltMaster = Get-Setting SALT_MASTER 'salt'
-# The Admission of the stack, or of the instance's group: inventory, tag, console or preseed.
-$Admission = Get-Setting ADMISSION 'inventory'
+# The Admission of the stack, or of the instance's group: console, tag, preseed or inventory.
+$Admission = Get-Setting ADMISSION 'console'
 # One of the stack's MinionIdTemplates, or of the group's ids. {tag:Key} needs tags in the instance's metadata.
 # Beside an instance id, write text in place of any *. With * and no instance id, as in EC2AMAZ-*, the id is this
-# machine's host name, which must have that shape, and the script does what `tag` does under any ADMISSION.
+# machine's host name, which must have that shape, and the script also sets the tag, as under `tag`.
 # Under preseed the id comes with the key, and this is not read.
 $IdTemplate = Get-Setting MINION_ID '{instance_id}'
 $PreseedPath = Get-Setting PRESEED_PATH '/saltgate/keys'
@@ -25,15 +25,15 @@ $Pause = [int](Get-Setting PAUSE 5)
 
 # Salt's installer lets you choose other folders than these.
 $ConfigDir = Get-Setting SALT_CONFIG_DIR "$env:ProgramData\Salt Project\Salt\conf"
-$PkiDir = Get-Setting SALT_PKI_DIR "$ConfigDir\pki\minion"
 $SaltPython = Get-Setting SALT_PYTHON "$env:ProgramFiles\Salt Project\Salt\Scripts\python.exe"
+# Salt's own pki_dir is always used. If this is set, the script stops unless the two agree.
+$ExpectedPkiDir = Get-Setting SALT_PKI_DIR ''
 $HostName = Get-Setting HOST_NAME ([Net.Dns]::GetHostName())
 $MetadataUrl = Get-Setting METADATA_URL 'http://169.254.169.254'
 $Console = Get-Setting CONSOLE 'COM1'
 $AwsCli = Get-Setting AWS_CLI 'aws'
 
-$PrivateKey = Join-Path $PkiDir minion.pem
-$PublicKey = Join-Path $PkiDir minion.pub
+$DropIns = Join-Path $ConfigDir minion.d
 # Whether MINION_ID stands for a name that AWS does not know. Only the fingerprint tag ties that to an instance.
 $IsHostName = $Admission -ne 'preseed' -and $IdTemplate -cnotmatch '\{instance_(id|hex)\}' -and
     ($IdTemplate -replace '\{[^}]*\}').Contains('*')
@@ -120,6 +120,39 @@ function Wait-Step($What, [scriptblock]$Step) {
     throw "Could not $What in $Tries tries. salt-minion was not started."
 }
 
+# Only Salt knows what its files add up to, with their includes and root_dir.
+function Get-SaltSettings {
+    $answer = & $SaltPython -c @'
+import json, os, sys, salt.config, salt.syspaths as paths
+opts = salt.config.minion_config(sys.argv[1], ignore_config_errors=False)
+cache = os.path.join(opts['root_dir'], os.path.relpath(paths.CONFIG_DIR, paths.ROOT_DIR), 'minion_id')
+pki = os.path.abspath(opts['pki_dir'])
+keys = dict(PrivateKey=os.path.join(pki, 'minion.pem'), PublicKey=os.path.join(pki, 'minion.pub'))
+print(json.dumps(dict(keys, Id=opts['id'], PkiDir=pki, IdCache=cache)))
+'@ (Join-Path $ConfigDir minion)
+    if ($LASTEXITCODE -ne 0) {
+        throw "$SaltPython could not read Salt's settings in $ConfigDir. Mend the error above, or set SALT_PYTHON to Salt's Python."
+    }
+    $settings = $answer | ConvertFrom-Json
+    if ($ExpectedPkiDir -and [IO.Path]::GetFullPath($ExpectedPkiDir).TrimEnd('\', '/') -ne $settings.PkiDir) {
+        throw "SALT_PKI_DIR is $ExpectedPkiDir, but the minion's pki_dir is $($settings.PkiDir). Unset SALT_PKI_DIR, or change pki_dir."
+    }
+    $settings
+}
+
+# Salt's cache of the id outlasts a highstate that empties minion.d, but counts only while no file names another id.
+function Save-MinionId {
+    $setting = '(?m)^["'']?(id|minion_id_caching)["'']? *:[^\r\n]*'
+    foreach ($file in @(Join-Path $ConfigDir minion) + [IO.Directory]::GetFiles($DropIns, '*.conf')) {
+        if ([IO.File]::Exists($file) -and ($text = [IO.File]::ReadAllText($file)) -cmatch $setting) {
+            Write-Warning "${file}:$($Matches[0]) Commenting that out, so that the minion stays $MinionId."
+            [IO.File]::WriteAllText($file, ($text -creplace $setting, '# $0'))
+        }
+    }
+    $null = New-Item -ItemType Directory -Force -Path (Split-Path $Salt.IdCache)
+    [IO.File]::WriteAllText($Salt.IdCache, $MinionId)
+}
+
 # Returns the fingerprint. Windows PowerShell cannot write PEM, but the Python inside Salt can.
 function New-Key {
     & $SaltPython -c @'
@@ -131,17 +164,17 @@ private = key.private_bytes(s.Encoding.PEM, s.PrivateFormat.TraditionalOpenSSL, 
 public = key.public_key().public_bytes(s.Encoding.PEM, s.PublicFormat.SubjectPublicKeyInfo)
 pathlib.Path(sys.argv[1]).write_bytes(private)
 pathlib.Path(sys.argv[2]).write_bytes(public)
-'@ $PrivateKey $PublicKey
+'@ $Salt.PrivateKey $Salt.PublicKey
     if ($LASTEXITCODE -ne 0) { throw "$SaltPython could not make a key." }
     # Salt hashes the lines between the markers, each ending in LF, never CRLF.
-    $body = ([IO.File]::ReadAllLines($PublicKey) -notmatch '-----' -join "`n") + "`n"
+    $body = ([IO.File]::ReadAllLines($Salt.PublicKey) -notmatch '-----' -join "`n") + "`n"
     $hash = [Security.Cryptography.SHA256]::Create().ComputeHash([Text.Encoding]::ASCII.GetBytes($body))
     [BitConverter]::ToString($hash).Replace('-', '').ToLowerInvariant()
 }
 
 function Write-Console($Line) {
-    # On a line of its own, whatever the console was in the middle of.
-    $text = "`r`n$Line`r`n"
+    # Twice, since a prompt or another program's text may stand before the first.
+    $text = "`r`n$Line`r`n" * 2
     if ($Console -notmatch '^COM\d+$') {
         [IO.File]::AppendAllText($Console, $text)
         return
@@ -162,8 +195,8 @@ function Write-Console($Line) {
     }
 }
 
-# Returns the minion id. The seed is given to no cmdlet, not even ConvertFrom-Json: module logging records their input.
-function Install-Seed($Parameter) {
+# The seed is given to no cmdlet, not even ConvertFrom-Json: module logging records their input.
+function Read-Seed($Parameter) {
     $seed = Wait-Step "fetch a key from $Parameter" {
         $value = & $AwsCli ssm get-parameter --region $Region --name $Parameter --with-decryption `
             --query Parameter.Value --output text
@@ -174,19 +207,17 @@ function Install-Seed($Parameter) {
         if ($seed -notmatch ('"{0}": *"([^"]+)"' -f $name)) { throw "$Parameter does not hold an id and a key pair." }
         $fields[$name] = [regex]::Unescape($Matches[1])
     }
-    [IO.File]::WriteAllText($PrivateKey, $fields.private_key)
-    [IO.File]::WriteAllText($PublicKey, $fields.public_key)
-    $fields.id
+    $fields
 }
 
-switch ($Admission) {
-    inventory { }
-    tag { Assert-Installed $SaltPython; Assert-Installed $AwsCli }
-    console { Assert-Installed $SaltPython }
-    preseed { Assert-Installed $AwsCli }
-    default { throw "ADMISSION must be inventory, tag, console or preseed, but is: $Admission" }
+if ($Admission -notin 'console', 'tag', 'preseed', 'inventory') {
+    throw "ADMISSION must be console, tag, preseed or inventory, but is: $Admission"
 }
-if ($IsHostName) { $SaltPython, $AwsCli | ForEach-Object { Assert-Installed $_ "MINION_ID=$IdTemplate" } }
+if ($Admission -in 'tag', 'preseed') { Assert-Installed $AwsCli }
+if ($IsHostName) { Assert-Installed $AwsCli "MINION_ID=$IdTemplate" }
+if (-not (Get-Command $SaltPython -ErrorAction SilentlyContinue)) {
+    throw "Set SALT_PYTHON to the python.exe that Salt's installer made. There is none at $SaltPython."
+}
 
 if (-not (Test-Path -LiteralPath $ConfigDir)) {
     throw "Set SALT_CONFIG_DIR to the conf folder that Salt's installer made. There is none at $ConfigDir."
@@ -198,22 +229,32 @@ $InstanceId = Get-Metadata instance-id
 if ($InstanceId -cnotmatch '^i-[0-9a-f]+$') { throw "Expected an instance id from $MetadataUrl, but got: $InstanceId" }
 $Region = Get-Metadata placement/region
 if ($Admission -ne 'preseed') { $MinionId = Get-MinionId }
+$Salt = Get-SaltSettings
 
 Stop-Service salt-minion
 
-# A key or cached id baked into the image would be shared by every instance launched from it.
+# A key baked into the image would be shared by every instance launched from it.
 # minion_master.pub stays: an image may carry it to pin the master.
-if (Test-Path -LiteralPath $PrivateKey) {
+if (Test-Path -LiteralPath $Salt.PrivateKey) {
     Write-Warning 'Discarding an earlier key. If salt-minion has run, the master may hold it: build the image with salt-minion disabled.'
 }
-foreach ($baked in $PrivateKey, $PublicKey, (Join-Path $ConfigDir minion_id)) {
+foreach ($baked in $Salt.PrivateKey, $Salt.PublicKey) {
     if (Test-Path -LiteralPath $baked) { Remove-Item -LiteralPath $baked -Force }
 }
-$DropIns = Join-Path $ConfigDir minion.d
-$null = New-Item -ItemType Directory -Force -Path $PkiDir, $DropIns
+if ($Admission -eq 'preseed') {
+    $Seed = Read-Seed "$($PreseedPath.TrimEnd('/'))/$InstanceId"
+    $MinionId = $Seed.id
+}
+$null = New-Item -ItemType Directory -Force -Path $DropIns
+Save-MinionId
+$Salt = Get-SaltSettings
+if ($Salt.Id -cne $MinionId) {
+    throw "Salt would name this minion $($Salt.Id), not $MinionId. Take id and append_domain out of the image's Salt settings."
+}
+$null = New-Item -ItemType Directory -Force -Path $Salt.PkiDir
 # Every user can read ProgramData. This leaves SYSTEM and Administrators, before there is a key to read.
-$null = icacls $PkiDir /inheritance:r /grant:r '*S-1-5-18:(OI)(CI)F' '*S-1-5-32-544:(OI)(CI)F'
-if ($LASTEXITCODE -ne 0) { throw "Could not restrict access to $PkiDir." }
+$null = icacls $Salt.PkiDir /inheritance:r /grant:r '*S-1-5-18:(OI)(CI)F' '*S-1-5-32-544:(OI)(CI)F'
+if ($LASTEXITCODE -ne 0) { throw "Could not restrict access to $($Salt.PkiDir)." }
 
 # The proof comes before the minion starts, so that saltgate never sees the key without it.
 if ($Admission -in 'tag', 'console' -or $IsHostName) { $fingerprint = New-Key }
@@ -226,7 +267,10 @@ if ($Admission -eq 'tag' -or $IsHostName) {
 }
 switch ($Admission) {
     console { Write-Console "saltgate-fingerprint $InstanceId $fingerprint" }
-    preseed { $MinionId = Install-Seed "$($PreseedPath.TrimEnd('/'))/$InstanceId" }
+    preseed {
+        [IO.File]::WriteAllText($Salt.PrivateKey, $Seed.private_key)
+        [IO.File]::WriteAllText($Salt.PublicKey, $Seed.public_key)
+    }
 }
 
 [IO.File]::WriteAllText((Join-Path $DropIns saltgate.conf), @"
@@ -239,6 +283,9 @@ acceptance_wait_time: 1
 acceptance_wait_time_max: 8
 
 "@)
+# salt-formula empties minion.d but for names that start with _. Salt reads those early, so the copy alone would lose
+# to a file of the image's, such as master.conf.
+[IO.File]::Copy((Join-Path $DropIns saltgate.conf), (Join-Path $DropIns _saltgate.conf), $true)
 
 Set-Service salt-minion -StartupType Automatic
 Start-Service salt-minion

@@ -1,17 +1,17 @@
 #!/bin/sh
 # EC2 user data for a Linux image with salt-minion installed: names the minion after its instance, with a key
-# of its own. Set SALT_MASTER, ADMISSION and MINION_ID below. It is meant for the first boot only, as it discards the
-# minion's key. `tag` and `console` need openssl, and `tag` and `preseed` the AWS CLI.
+# of its own, and prints that key's proof on the console. Set SALT_MASTER below. It is meant for the first boot only,
+# as it discards the minion's key. `console` and `tag` need openssl, and `tag` and `preseed` the AWS CLI.
 # Build the image with salt-minion disabled, or it asks to join under its default id before this script runs.
 # Do not add `set -x`: under `preseed` it would log the private key.
 set -eu
 
 : "${SALT_MASTER:=salt}"
-# The Admission of the stack, or of the instance's group: inventory, tag, console or preseed.
-: "${ADMISSION:=inventory}"
+# The Admission of the stack, or of the instance's group: console, tag, preseed or inventory.
+: "${ADMISSION:=console}"
 # One of the stack's MinionIdTemplates, or of the group's ids. {tag:Key} needs tags in the instance's metadata.
 # Beside an instance id, write text in place of any *. With * and no instance id, as in build-*, the id is this
-# machine's host name, which must have that shape, and the script does what `tag` does under any ADMISSION.
+# machine's host name, which must have that shape, and the script also sets the tag, as under `tag`.
 # Under preseed the id comes with the key, and this is not read.
 [ -n "${MINION_ID-}" ] || MINION_ID='{instance_id}'
 : "${PRESEED_PATH:=/saltgate/keys}"
@@ -20,15 +20,15 @@ set -eu
 : "${PAUSE:=5}"
 
 : "${SALT_CONFIG_DIR:=/etc/salt}"
-: "${SALT_PKI_DIR:=$SALT_CONFIG_DIR/pki/minion}"
+# Salt's own pki_dir is always used. If this is set, the script stops unless the two agree.
+: "${SALT_PKI_DIR:=}"
+# The Python that runs salt-minion. Unless this is set, it is looked for beside that program.
+: "${SALT_PYTHON:=}"
 : "${HOST_NAME:=$(uname -n)}"
 : "${METADATA_URL:=http://169.254.169.254}"
-: "${CONSOLE:=/dev/console}"
+: "${CONSOLE:=/dev/kmsg}"
 : "${AWS_CLI:=aws}"
 : "${SYSTEMCTL:=systemctl}"
-
-private_key=$SALT_PKI_DIR/minion.pem
-public_key=$SALT_PKI_DIR/minion.pub
 
 fail() {
     echo "$1" >&2
@@ -128,10 +128,64 @@ keep_trying() {
     done
 }
 
+# Salt's packages keep their Python in bin/, and a venv or a distribution keeps it in the program's own folder.
+find_salt_python() {
+    program=$(command -v salt-minion) || fail "salt-minion is not on the PATH. Install it in the image, or set SALT_PYTHON."
+    folder=$(dirname "$(readlink -f "$program")")
+    SALT_PYTHON=$(PATH=$folder/bin:$folder:$PATH && command -v python3) || SALT_PYTHON=python3
+}
+
+# Only Salt knows what its files add up to, with their includes and root_dir.
+ask_salt() {
+    answer=$("$SALT_PYTHON" -c '
+import os, sys, salt.config, salt.syspaths as paths
+opts = salt.config.minion_config(sys.argv[1], ignore_config_errors=False)
+cache = os.path.join(opts["root_dir"], os.path.relpath(paths.CONFIG_DIR, paths.ROOT_DIR), "minion_id")
+print(opts["id"], opts["pki_dir"], cache, sep="\n")
+' "$SALT_CONFIG_DIR/minion") ||
+        fail "$SALT_PYTHON could not read Salt's settings in $SALT_CONFIG_DIR. Mend the error above, or set SALT_PYTHON to Salt's Python."
+    { read -r salt_id && read -r pki_dir && read -r id_cache; } <<ANSWER
+$answer
+ANSWER
+    private_key=$pki_dir/minion.pem
+    public_key=$pki_dir/minion.pub
+    [ -z "$SALT_PKI_DIR" ] || [ "$(readlink -m "$SALT_PKI_DIR")" = "$(readlink -m "$pki_dir")" ] ||
+        fail "SALT_PKI_DIR is $SALT_PKI_DIR, but the minion's pki_dir is $pki_dir. Unset SALT_PKI_DIR, or change pki_dir."
+}
+
+# Salt's cache of the id outlasts a highstate that empties minion.d, but counts only while no file names another id.
+cache_id() {
+    setting="^[\"']?(id|minion_id_caching)[\"']? *:"
+    for file in "$SALT_CONFIG_DIR/minion" "$SALT_CONFIG_DIR"/minion.d/*.conf; do
+        if grep -EHs "$setting" "$file" >&2; then
+            echo "Commenting that out, so that the minion stays $minion_id." >&2
+            sed -E -i --follow-symlinks "s/$setting/# &/" "$file"
+        fi
+    done
+    mkdir -p "${id_cache%/*}"
+    echo "$minion_id" >"$id_cache"
+    ask_salt
+    [ "$salt_id" = "$minion_id" ] ||
+        fail "Salt would name this minion $salt_id, not $minion_id. Take id and append_domain out of the image's Salt settings."
+}
+
 make_key() {
     (umask 077 && openssl genrsa -out "$private_key" 2048)
     openssl rsa -in "$private_key" -pubout -out "$public_key"
     fingerprint=$(grep -v -- ----- "$public_key" | sha256sum | cut -d ' ' -f 1)
+}
+
+# The kernel passes a line of priority 2 on to every console, and /dev/console may not be the serial one.
+print_proof() {
+    case $CONSOLE in
+    */kmsg) start='<2>' ;;
+    *) start='\n' ;;
+    esac
+    # Twice, since a login prompt may stand before the first.
+    for _ in 1 2; do
+        printf '%bsaltgate-fingerprint %s %s\n' "$start" "$instance_id" "$fingerprint" >>"$CONSOLE" ||
+            fail "Could not print the proof to $CONSOLE. Run this as root, or set CONSOLE to the serial port."
+    done
 }
 
 tag_instance() {
@@ -150,13 +204,13 @@ seed_field() {
     printf '%b' "$(printf '%s\n' "$seed" | sed -n "s/.*\"$1\": *\"\([^\"]*\)\".*/\1/p")"
 }
 
-install_seed() {
+read_seed() {
+    parameter=${PRESEED_PATH%/}/$instance_id
+    keep_trying fetch_seed "fetch a key from $parameter"
     minion_id=$(seed_field id)
     if [ -z "$minion_id" ] || [ -z "$(seed_field private_key)" ] || [ -z "$(seed_field public_key)" ]; then
         fail "$parameter does not hold an id and a key pair."
     fi
-    (umask 077 && seed_field private_key >"$private_key")
-    seed_field public_key >"$public_key"
 }
 
 case $ADMISSION in
@@ -164,7 +218,7 @@ inventory) ;;
 tag) need openssl && need "$AWS_CLI" ;;
 console) need openssl ;;
 preseed) need "$AWS_CLI" ;;
-*) fail "ADMISSION must be inventory, tag, console or preseed, but is: $ADMISSION" ;;
+*) fail "ADMISSION must be console, tag, preseed or inventory, but is: $ADMISSION" ;;
 esac
 if is_host_name; then need openssl "MINION_ID=$MINION_ID" && need "$AWS_CLI" "MINION_ID=$MINION_ID"; fi
 
@@ -174,15 +228,19 @@ printf '%s\n' "$instance_id" | grep -Eqx 'i-[0-9a-f]+' ||
     fail "Expected an instance id from $METADATA_URL, but got: $instance_id"
 region=$(metadata placement/region)
 [ "$ADMISSION" = preseed ] || fill_minion_id
+[ -n "$SALT_PYTHON" ] || find_salt_python
+ask_salt
 
 "$SYSTEMCTL" stop salt-minion
 
-# A key or cached id baked into the image would be shared by every instance launched from it.
+# A key baked into the image would be shared by every instance launched from it.
 # minion_master.pub stays: an image may carry it to pin the master.
 [ ! -e "$private_key" ] ||
     echo "Discarding an earlier key. If salt-minion has run, the master may hold it: build the image with salt-minion disabled." >&2
-rm -f "$private_key" "$public_key" "$SALT_CONFIG_DIR/minion_id"
-mkdir -p "$SALT_PKI_DIR" "$SALT_CONFIG_DIR/minion.d"
+rm -f "$private_key" "$public_key"
+[ "$ADMISSION" != preseed ] || read_seed
+cache_id
+mkdir -p "$pki_dir" "$SALT_CONFIG_DIR/minion.d"
 
 # The proof comes before the minion starts, so that saltgate never sees the key without it.
 case $ADMISSION in
@@ -190,18 +248,16 @@ inventory) if is_host_name; then make_key; fi ;;
 tag) make_key ;;
 console)
     make_key
-    # On a line of its own, whatever the console was in the middle of.
-    printf '\nsaltgate-fingerprint %s %s\n' "$instance_id" "$fingerprint" >>"$CONSOLE"
+    print_proof
     ;;
 preseed)
-    parameter=${PRESEED_PATH%/}/$instance_id
-    keep_trying fetch_seed "fetch a key from $parameter"
-    install_seed
+    (umask 077 && seed_field private_key >"$private_key")
+    seed_field public_key >"$public_key"
     ;;
 esac
 if [ "$ADMISSION" = tag ] || is_host_name; then keep_trying tag_instance "tag $instance_id"; fi
 # For a minion that does not run as root.
-[ ! -e "$private_key" ] || chown --reference="$SALT_PKI_DIR" "$private_key" "$public_key"
+[ ! -e "$private_key" ] || chown --reference="$pki_dir" "$private_key" "$public_key"
 
 cat >"$SALT_CONFIG_DIR/minion.d/saltgate.conf" <<CONFIG
 master: $SALT_MASTER
@@ -212,5 +268,8 @@ rejected_retry: True
 acceptance_wait_time: 1
 acceptance_wait_time_max: 8
 CONFIG
+# salt-formula empties minion.d but for names that start with _. Salt reads those early, so the copy alone would lose
+# to a file of the image's, such as master.conf.
+cp "$SALT_CONFIG_DIR/minion.d/saltgate.conf" "$SALT_CONFIG_DIR/minion.d/_saltgate.conf"
 
 "$SYSTEMCTL" enable --now salt-minion

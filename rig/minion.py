@@ -1,6 +1,7 @@
 """A real salt-minion, configured by running one of the boot scripts in deploy/."""
 
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from typing import Any
 import yaml
 
 from rig.aws import REGION, Aws
+from rig.kernel_log import KernelLog
 from rig.keys import State, fingerprint
 from rig.master import Master
 from rig.metadata import metadata_service
@@ -32,7 +34,8 @@ $ErrorView = 'NormalView'
 class Minion(Service):
     """Boots as the instance `instance_id`. With `minion_id` it claims that name instead, as any impostor can.
 
-    Every `admission` but inventory needs `aws`. With `windows`, the Windows script sets up the same Linux daemon.
+    With `aws`, `admission` is by default the script's own, console. Without it, it can only be inventory.
+    With `windows`, the Windows script sets up the same Linux daemon.
     It fails over to `standby`, which must be a twin of `master`. `settings` are further ones for its boot script.
     """
 
@@ -42,21 +45,24 @@ class Minion(Service):
         instance_id: str,
         *,
         minion_id: str | None = None,
-        admission: str = "inventory",
+        admission: str | None = None,
         aws: Aws | None = None,
         windows: bool = False,
         standby: Master | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> None:
-        if admission != "inventory" and aws is None:
+        if admission not in (None, "inventory") and aws is None:
             raise ValueError(f"A minion needs `aws` to boot under {admission}.")
         super().__init__()
         self.id = minion_id or instance_id
-        self.config_dir = self.root / "etc"
+        self.config_dir = self.root / "etc/salt"
         self.pki_dir = self.root / "pki"
+        self.kernel_log = KernelLog(self.root / "kmsg")
+        # What the daemon and the boot scripts all run with.
+        self.env = {"HOME": str(self.root), "PATH": f"{salt_program('python').parent}:{os.environ['PATH']}"}
         self._master = master
         self._instance_id = instance_id
-        self._admission = admission
+        self._admission = admission if aws else "inventory"
         self._aws = aws
         self._windows = windows
         self._settings = settings or {}
@@ -64,11 +70,6 @@ class Minion(Service):
         self._daemon: Process | None = None
         ports = {"master_port": master.request_port, "publish_port": master.publish_port}
         write_config(self.config_dir / "minion", confined_to(self.root), ports)
-        if minion_id:
-            # Salt reads minion.d in order of name, so this overrides what the user data writes. An impostor asks
-            # every 10 s, as a stock minion does: at the script's own pace it could stay one step ahead for ever.
-            claim = {"id": minion_id, "acceptance_wait_time": 10, "acceptance_wait_time_max": 10}
-            write_config(self.config_dir / "minion.d/zz-claimed-id.conf", claim)
         if standby:
             failover = {
                 "master": [master.address, standby.address],
@@ -92,8 +93,13 @@ class Minion(Service):
     def restart(self) -> None:
         """A later boot, with the key that it has."""
         self.stop()
+        if self._claimed_id:
+            # Salt reads minion.d in order of name, so this overrides what the user data wrote. An impostor asks
+            # every 10 s, as a stock minion does: at the script's own pace it could stay one step ahead for ever.
+            claim = {"id": self._claimed_id, "acceptance_wait_time": 10, "acceptance_wait_time_max": 10}
+            write_config(self.config_dir / "minion.d/zz-claimed-id.conf", claim)
         command = [str(salt_program("salt-minion")), "--config-dir", str(self.config_dir), "--disable-keepalive"]
-        self._daemon = Process(command, {"HOME": str(self.root)})
+        self._daemon = Process(command, self.env)
 
     def stop(self) -> None:
         if self._daemon:
@@ -101,40 +107,42 @@ class Minion(Service):
 
     def run_user_data(self, **variables: str) -> tuple[int, str]:
         """The script's exit status, and all that it printed. `variables` override its settings."""
-        console = self.root / "console"
-        console.write_bytes(b"")
+        # Windows has no kernel's log to write to, so a file stands in for its serial port.
+        port = self.root / "com1"
+        port.write_bytes(b"")
         with metadata_service(self._instance_id, REGION) as url:
             env = {
-                "HOME": str(self.root),
+                **self.env,
                 "METADATA_URL": url,
-                "CONSOLE": str(console),
-                "ADMISSION": self._admission,
+                "CONSOLE": str(port if self._windows else self.kernel_log.path),
+                **({"ADMISSION": self._admission} if self._admission else {}),
                 "TRIES": "30",
                 "PAUSE": "1",
                 "SALT_MASTER": self._master.address,
                 "SALT_CONFIG_DIR": str(self.config_dir),
-                "SALT_PKI_DIR": str(self.pki_dir),
                 # Without the rig's endpoint, the script gets no AWS client at all.
                 **({**self._aws.env, "AWS_CLI": str(aws_cli())} if self._aws else {"AWS_CLI": "false"}),
                 **variables,
             }
             script = _windows_script(env) if self._windows else _linux_script(env)
             status = script.wait(timeout=180)
-        if self._aws and (printed := console.read_bytes()):
-            self._aws.print_console(self._instance_id, printed.decode())
+        if self._aws and (printed := port.read_bytes().decode() + self.kernel_log.take()):
+            self._aws.print_console(self._instance_id, printed)
         return status, script.stdout + script.stderr
 
     def run_script(self, user_data: bytes) -> tuple[int, str]:
-        """As `run_user_data`, for a copy of the Linux script that has its own settings. It gets no AWS client."""
+        """As `run_user_data`, for a copy of the Linux script that has its own settings.
+
+        It gets no AWS client, and what it prints stays in `kernel_log`.
+        """
         path = self.root / "user-data"
         path.write_bytes(user_data)
         with metadata_service(self._instance_id, REGION) as url:
             env = {
-                "HOME": str(self.root),
+                **self.env,
                 "METADATA_URL": url,
-                "CONSOLE": str(self.root / "console"),
+                "CONSOLE": str(self.kernel_log.path),
                 "SALT_CONFIG_DIR": str(self.config_dir),
-                "SALT_PKI_DIR": str(self.pki_dir),
                 "AWS_CLI": "false",
                 "TRIES": "1",
                 "SYSTEMCTL": "echo",
@@ -212,4 +220,4 @@ def _windows_script(env: dict[str, str]) -> Process:
         # Spares the need for ICU.
         "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
     }
-    return Process(command, {**env, **settings})
+    return Process(command, {**settings, **env})

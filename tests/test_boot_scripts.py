@@ -1,6 +1,7 @@
 """What the Linux and Windows boot scripts leave behind, and how they fail. No minion is started."""
 
 import json
+import shutil
 import socket
 from contextlib import ExitStack
 
@@ -10,10 +11,12 @@ import yaml
 from rig.aws import ACCOUNT, REGION
 from rig.metadata import metadata_service
 from rig.minion import Minion
+from rig.paths import salt_program
+from rig.process import Process
 from tests.support import NOBODY
 
 SEED = {"id": "web-1", "private_key": "-----BEGIN-----\nsecret/+=\n-----END-----\n", "public_key": "public\nkey\n"}
-BAKED = {"pki/minion.pem", "pki/minion.pub", "pki/minion_master.pub", "etc/minion_id"}
+BAKED = {"pki/minion.pem", "pki/minion.pub", "pki/minion_master.pub", "etc/salt/minion_id"}
 PARAMETER = f"/saltgate/keys/{NOBODY}"
 METADATA = {
     "local-hostname": "ip-10-0-0-5.corp.example.com lab.example.com",
@@ -43,11 +46,29 @@ def image(request, aws, master):
 
 
 def baked(image):
-    return {name for name in BAKED if (image.root / name).exists()}
+    return {name for name in BAKED if (image.root / name).exists() and (image.root / name).read_text() == "baked"}
 
 
 def config(image):
     return yaml.safe_load((image.config_dir / "minion.d/saltgate.conf").read_text())
+
+
+def as_salt_reads_it(image, *names):
+    code = (
+        "import json, sys, salt.config as c; print(json.dumps([c.minion_config(sys.argv[1])[n] for n in sys.argv[2:]]))"
+    )
+    salt = Process([salt_program("python"), "-c", code, image.config_dir / "minion", *names])
+    assert salt.wait(120) == 0, salt.stderr
+    return json.loads(salt.stdout)
+
+
+def add_settings(image, files):
+    """Each text is appended to its file, byte for byte."""
+    for name, text in files.items():
+        path = image.config_dir / name
+        path.parent.mkdir(exist_ok=True)
+        with path.open("ab") as file:
+            file.write(text.replace("ROOT", str(image.root)).encode())
 
 
 def started(output):
@@ -66,8 +87,99 @@ def test_a_baked_key_and_id_are_dropped_and_the_masters_key_stays(aws, image):
 
 
 def test_a_key_from_before_the_script_is_pointed_out(image):
-    assert "salt-minion disabled" in image.run_user_data()[1]
-    assert "salt-minion disabled" not in image.run_user_data()[1]
+    assert "salt-minion disabled" in image.run_user_data(ADMISSION="inventory")[1]
+    assert "salt-minion disabled" not in image.run_user_data(ADMISSION="inventory")[1]
+
+
+def test_by_default_a_serial_port_gets_the_proof_twice_on_a_bare_line_of_its_own(image):
+    port = image.root / "ttyS0"
+    port.write_text("login: ")
+    status, output = image.run_user_data(CONSOLE=str(port))
+    assert status == 0, output
+    proof = f"saltgate-fingerprint {NOBODY} {image.fingerprint.replace(':', '')}"
+    assert [line for line in port.read_text().splitlines() if line] == ["login: ", proof, proof]
+
+
+def test_a_minion_whose_proof_cannot_be_printed_is_not_started(image):
+    status, output = image.run_user_data(CONSOLE=str(image.root / "missing/kmsg"))
+    assert (status, started(output), "missing/kmsg" in output) == (1, False, True)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"minion.d/keys.conf": '# Of the image.\r\n"pki_dir" : "ROOT/var/lib/salt keys" # Quoted.\r\n'},
+        {"minion.d/keys.conf": "pki_dir: '/var/lib/salt keys'\n"},
+        {"minion": "include: more.yaml\n", "more.yaml": "{pki_dir: ROOT/var/lib/salt keys}"},
+    ],
+    ids=["quotes-and-crlf", "under-root-dir", "included"],
+)
+def test_the_key_is_replaced_in_the_folder_that_the_minion_uses(image, files):
+    add_settings(image, files)
+    real = image.root / "var/lib/salt keys"
+    image.pki_dir = shutil.copytree(image.pki_dir, real)
+    status, output = image.run_user_data(ADMISSION="console", CONSOLE=str(image.root / "ttyS0"))
+    assert (status, as_salt_reads_it(image, "pki_dir")) == (0, [str(real)]), output
+    assert "PRIVATE KEY" in (real / "minion.pem").read_text()
+    assert image.fingerprint.replace(":", "") in (image.root / "ttyS0").read_text()
+
+
+def test_a_pki_dir_that_is_named_after_the_id_is_found(image):
+    add_settings(image, {"minion": "append_minionid_config_dirs: [pki_dir]\n"})
+    status, output = image.run_user_data()
+    assert (status, (image.pki_dir / NOBODY / "minion.pem").exists()) == (0, True), output
+
+
+def test_salt_pki_dir_must_agree_with_the_minion(image):
+    status, output = image.run_user_data(SALT_PKI_DIR=str(image.root / "other"))
+    assert (status, started(output), baked(image)) == (1, False, BAKED)
+    assert f"the minion's pki_dir is {image.pki_dir}" in output
+    assert image.run_user_data(SALT_PKI_DIR=f"{image.root}/etc/../pki/")[0] == 0
+
+
+def test_settings_that_salt_cannot_read_are_named_and_nothing_changes(image):
+    add_settings(image, {"minion.d/broken.conf": "pki_dir: [\n"})
+    status, output = image.run_user_data()
+    assert (status, started(output), baked(image)) == (1, False, BAKED)
+    assert "broken.conf" in output
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {},
+        {"minion": "id: golden\nmaster: old\nminion_id_caching: False\n"},
+        {"minion.d/master.conf": "master: old\n", "minion.d/zz.conf": "'id': golden\r\n", "minion.d/_a.conf": "id: a"},
+    ],
+    ids=["plain", "id-in-minion", "id-in-minion.d"],
+)
+def test_the_id_outlasts_a_highstate_that_empties_minion_d(master, image, files):
+    add_settings(image, files)
+    status, output = image.run_user_data()
+    assert (status, "golden" in output) == (0, bool(files)), output
+    settings, expected = ["id", "master", "rejected_retry"], [NOBODY, master.address, True]
+    assert as_salt_reads_it(image, *settings) == expected
+    # As salt-formula does.
+    for file in image.config_dir.glob("minion.d/[!_]*"):
+        file.unlink()
+    assert as_salt_reads_it(image, *settings) == expected
+    shutil.rmtree(image.config_dir / "minion.d")
+    assert as_salt_reads_it(image, "id") == [NOBODY]
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        ({"minion": "include: more.yaml\n", "more.yaml": "id: golden\n"}, "golden"),
+        ({"minion": "append_domain: corp\n"}, f"{NOBODY}.corp"),
+    ],
+    ids=["included", "append-domain"],
+)
+def test_a_minion_that_salt_would_give_another_name_is_not_started(image, files, name):
+    add_settings(image, files)
+    status, output = image.run_user_data()
+    assert (status, started(output)) == (1, False)
+    assert f"Salt would name this minion {name}, not {NOBODY}" in output
 
 
 def boot_as(image, template, region=REGION, **variables):
@@ -174,8 +286,12 @@ def test_without_a_usable_seed_the_minion_is_not_started(aws, image, value, comp
 
 @pytest.mark.parametrize(
     ("variables", "complaint"),
-    [({"ADMISSION": "tags"}, "but is: tags"), ({"ADMISSION": "tag", "AWS_CLI": "no-such-cli"}, "needs no-such-cli")],
-    ids=["unknown-mode", "missing-cli"],
+    [
+        ({"ADMISSION": "tags"}, "but is: tags"),
+        ({"ADMISSION": "tag", "AWS_CLI": "no-such-cli"}, "needs no-such-cli"),
+        ({"SALT_PYTHON": "no-such-python"}, "SALT_PYTHON to"),
+    ],
+    ids=["unknown-mode", "missing-cli", "missing-python"],
 )
 def test_a_script_that_cannot_work_says_why_and_changes_nothing(image, variables, complaint):
     status, output = image.run_user_data(**variables)
