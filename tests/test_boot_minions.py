@@ -1,10 +1,15 @@
 """Real minions in each admission mode, set up by the shipped boot scripts."""
 
+import shutil
+
 import pytest
+import yaml
 
 from rig.keys import fingerprint
 from rig.minion import Minion
+from rig.salt_config import write_config
 from rig.wait import wait_until
+from tests.support import states
 
 both_scripts = pytest.mark.parametrize("windows", [False, True], ids=["linux", "windows"])
 
@@ -13,11 +18,34 @@ both_scripts = pytest.mark.parametrize("windows", [False, True], ids=["linux", "
 @pytest.mark.parametrize("mode", ["inventory", "tag", "console"])
 def test_a_minion_with_the_evidence_that_its_mode_needs_answers_a_ping(aws, master, gate, mode, windows):
     web = aws.launch()
+    aws.print_console(web.id, "ip-10-0-0-5 login: ")
     with Minion(master, web.id, admission=mode, aws=aws, windows=windows) as minion:
         aws.calls.clear()  # The instance's calls are not made with the stack's role.
         minion.wait_for_key()
         assert gate.send(web.id, "running", Admission=mode).verdicts == {web.id: f"accept/{mode}"}
         minion.wait_for_ping()
+
+
+@both_scripts
+def test_an_image_with_its_own_id_and_pki_dir_joins_with_a_new_key_and_keeps_its_id_without_minion_d(
+    aws, master, keys, gate, windows
+):
+    web = aws.launch()
+    minion = Minion(master, web.id, aws=aws, windows=windows)
+    minion.pki_dir = minion.root / "var/lib/salt/pki/minion"
+    minion.pki_dir.mkdir(parents=True)
+    for name in ("minion.pem", "minion.pub"):
+        (minion.pki_dir / name).write_text("the image's")
+    own = {"id": "golden", "master": master.address, "pki_dir": str(minion.pki_dir)}
+    write_config(minion.config_dir / "minion", yaml.safe_load((minion.config_dir / "minion").read_text()), own)
+    with minion:
+        minion.wait_for_key()
+        assert gate.send(web.id, "running", Admission="console").verdicts == {web.id: "accept/console"}
+        minion.stop()
+        shutil.rmtree(minion.config_dir / "minion.d")
+        minion.restart()
+        minion.wait_for_ping()
+    assert states(keys) == {web.id: "accepted"}
 
 
 @both_scripts

@@ -1,0 +1,27 @@
+#cloud-config
+# Add this to your own bootstrap. It prints the minion's proof on the console whenever salt-minion starts.
+write_files:
+  - path: /etc/salt/minion.d/_saltgate-retry.conf
+    content: "{rejected_retry: True, acceptance_wait_time: 1, acceptance_wait_time_max: 8}"
+  - path: /etc/systemd/system/saltgate-proof.service # A unit of its own runs as root, and cannot stop the minion.
+    content: |
+      [Unit]
+      Requisite=salt-minion.service
+      After=salt-minion.service
+      [Service]
+      ExecStart=/bin/sh -eu /usr/local/lib/saltgate-proof.sh
+      [Install]
+      WantedBy=salt-minion.service
+  - path: /usr/local/lib/saltgate-proof.sh
+    content: |
+      salt=$(dirname "$(readlink -f "$(command -v salt-minion)")") # Salt's own Python is here, and knows the pki_dir.
+      pki=$(PATH=$salt/bin:$salt:$PATH python3 -c "import salt.config as c; print(c.minion_config('${SALT_CONFIG_DIR:-/etc/salt}/minion')['pki_dir'])")
+      until [ -s "$pki/minion.pem" ] && grep -qs -- -----END "$pki/minion.pub"; do sleep 0.2; done
+      imds() { curl -fsS --noproxy '*' --max-time 5 --retry 5 -X "$1" -H "$3" "${METADATA_URL:-http://169.254.169.254}/latest/$2"; }
+      token=$(imds PUT api/token 'X-aws-ec2-metadata-token-ttl-seconds: 60')
+      id=$(imds GET meta-data/instance-id "X-aws-ec2-metadata-token: $token")
+      sum=$(tr -d '\r' <"$pki/minion.pub" | grep '^[^-]' | sha256sum | cut -c -64)
+      for _ in 1 2; do echo "<2>saltgate-fingerprint $id $sum" >>"${KMSG:-/dev/kmsg}"; done # A prompt may spoil the first.
+runcmd:
+  - systemctl enable saltgate-proof
+  - systemctl start --no-block saltgate-proof || true # For a minion that has started already.
