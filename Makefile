@@ -93,7 +93,7 @@ install-check: tools $(VENVS) ## Install from the last commit and from the crate
 	@rm "$(CARGO_TARGET_DIR)/checkout"
 	@$(RIG)/bin/python -m rig.install_check; status=$$?; $(MAKE) --no-print-directory build && exit $$status
 
-FUZZ_TARGETS ?= payload template receipt
+FUZZ_TARGETS ?= payload template receipt console
 FUZZ_SECONDS ?= 150
 FUZZ_DIR := $(CARGO_TARGET_DIR)/fuzz
 # What cargo-fuzz passes, less the sanitizer, which needs nightly Rust. Naming a --target keeps it off build scripts.
@@ -101,7 +101,7 @@ FUZZ_FLAGS := -Cpasses=sancov-module \
 	$(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
 
 fuzz: HOST = $(shell rustc --print host-tuple)
-fuzz: tools ## Fuzz the payload, template and receipt parsers, each for FUZZ_SECONDS
+fuzz: tools ## Fuzz the parsers of payloads, templates, receipts and consoles, each for FUZZ_SECONDS
 	@$(call need,c++,install a C++ compiler such as build-essential)
 	RUSTFLAGS="$(FUZZ_FLAGS)" cargo build --locked --manifest-path fuzz/Cargo.toml --examples --target $(HOST) --target-dir "$(FUZZ_DIR)"
 	@set -e; for name in $(FUZZ_TARGETS); do \

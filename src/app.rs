@@ -25,8 +25,9 @@ impl App {
         let master =
             |url| SaltApi::new(url, settings.secrets.clone(), cloud.parameters(), settings.rules.salt_extension);
         let masters = settings.masters.into_iter().map(master).collect();
+        let rules = CurrentRules::new(settings.rules, settings.groups_parameter, settings.secrets.credentials.clone());
         Ok(Self {
-            reconciler: Reconciler::new(masters, cloud, CurrentRules::new(settings.rules, settings.groups_parameter)),
+            reconciler: Reconciler::new(masters, cloud, rules),
             secrets: settings.secrets,
             described: settings.described,
         })

@@ -5,17 +5,15 @@ use std::collections::BTreeSet;
 use secrecy::SecretString;
 
 use crate::model::{
-    Fallible, Hook, HookDecision, Instance, InstanceId, Jobs, Key, KeyPair, KeyWithFacts, Keys, Lock, Member, MinionId,
-    Order, PreseedParameter, Query, Receipt, Scope, Watched,
+    Console, Failure, Fallible, Hook, HookDecision, Instance, InstanceId, Jobs, Key, KeyPair, KeyWithFacts, Keys, Lock,
+    Member, MinionId, Order, PreseedParameter, Query, Receipt, Scope, Watched,
 };
 
 /// One master's key API. Reads retry by themselves; writes never do.
 pub trait Master {
     fn name(&self) -> &str;
     /// Every name with its states, and with any fingerprints that cost no more.
-    async fn list(&self, detail: Detail) -> Fallible<Keys>;
-    /// The same, with the open job records, in one call. Only the extension has any.
-    async fn list_with_jobs(&self, detail: Detail) -> Fallible<(Keys, Jobs)>;
+    async fn list(&self, detail: Detail, with_jobs: bool) -> Fallible<Listed>;
     /// Those of `ids` that exist, with their fingerprints.
     async fn print(&self, ids: &[MinionId]) -> Fallible<Keys>;
     async fn accept(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped>;
@@ -30,6 +28,15 @@ pub trait Master {
     async fn announce(&self, tag: &str, data: serde_json::Value) -> Fallible<()>;
     /// Listens to the master's bus for as long as it can.
     async fn listen(&self, on_event: impl Fn(BusEvent)) -> Fallible<()>;
+}
+
+#[derive(Default)]
+pub struct Listed {
+    pub keys: Keys,
+    /// The open job records, if they were asked for. Only the extension has any.
+    pub jobs: Jobs,
+    /// Set if strangers have sent so many keys that some pending and denied ones are left out.
+    pub flood: Option<Failure>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,16 +59,14 @@ pub enum BusEvent {
 }
 
 /// The fleet's side.
-pub trait Cloud: PreseedStore + AutoScaling {
+pub trait Cloud: PreseedStore + AutoScaling + SecretStore {
     /// saltgate's own account and region.
     async fn home(&self) -> Fallible<Scope>;
     async fn watched(&self) -> Fallible<Watched>;
-    /// The text of the groups document.
-    async fn groups(&self, parameter: &str) -> Fallible<String>;
     /// Every page of the answer, or a failure: never a part.
     async fn instances(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>>;
     async fn write_receipt(&self, scope: &Scope, receipt: &Receipt) -> Fallible<()>;
-    async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<String>;
+    async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<Console>;
 }
 
 pub trait AutoScaling {
@@ -88,7 +93,7 @@ pub trait PreseedStore {
     async fn discard(&self, scope: &Scope, instance: &InstanceId) -> Fallible<()>;
 }
 
-/// Where the master's credentials and certificates are kept.
+/// Where the master's credentials and certificates are kept, and the groups.
 pub trait SecretStore {
     async fn secret(&self, name: &str) -> Fallible<SecretString>;
 }

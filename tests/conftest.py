@@ -12,6 +12,7 @@ from rig.extension import FUNCTIONS
 from rig.grants import Audited, ungranted
 from rig.master import Master
 from rig.proxy import Proxy
+from rig.receipts import RECEIPT_KEY
 from rig.saltgate import CREDENTIALS_PARAMETER
 from rig.shell import OPERATOR, Shell
 
@@ -119,15 +120,15 @@ def salt(master, master_ca, keys):
 
 @pytest.fixture
 def gate(aws, master, salt):
-    """Looks once unless a scenario sets KeyWait.
+    """Looks once unless a scenario sets KeyWait, and admits on the inventory unless it sets Admission.
 
     Any scenario fails if saltgate prints a secret, or makes an AWS call that its role would refuse.
     """
-    gate = Gate(aws, Audited.installed(aws, master, SaltApiUrls=salt.url, KeyWait="0s"))
+    gate = Gate(aws, Audited.installed(aws, master, SaltApiUrls=salt.url, KeyWait="0s", Admission="inventory"))
     yield gate
     # A key's last line can be short enough to turn up by chance.
     key_lines = [line for key in salt.private_keys for line in key.splitlines() if len(line) > 20]
-    for secret in [master.credentials()["password"], "PRIVATE KEY-----", *salt.tokens, *key_lines]:
+    for secret in [master.credentials()["password"], RECEIPT_KEY, "PRIVATE KEY-----", *salt.tokens, *key_lines]:
         assert secret not in gate.output
     assert ungranted(call for call in aws.calls if call.caller.access_key != OPERATOR) == set()
 

@@ -10,6 +10,7 @@ from datetime import timedelta
 
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
 
+from rig import receipts
 from rig.aws import Aws, Instance
 from rig.emulator import Lambda
 from rig.keys import KeyStore, fingerprint
@@ -23,7 +24,9 @@ FLEET = {YOUNG: "pending", LATE: "pending"} | dict.fromkeys([INSIDE, DEAD, NOBOD
 
 OLD = timedelta(days=3)
 """An age far beyond AdmissionWindow."""
-RECEIPT = "saltgate:receipt"
+RECEIPT = receipts.TAG
+DEFAULT = {"Admission": ""}
+"""Leaves the admission unset, which the fixture `gate` does not."""
 STALE = timedelta(minutes=3)
 """The age of a preseed claim that a sweep takes for abandoned."""
 SWEEP = {"action": "sweep"}
@@ -45,9 +48,21 @@ EKS_NODE, RUNNER = {"eks:cluster-name": "shop"}, {"aws:autoscaling:groupName": "
 """The tags of an instance in the group eks, and of one in ci."""
 
 
-def receipt(instance_id: str, key: str, minion_id: str | None = None) -> dict[str, str]:
+def receipt(instance_id: str, key: str, minion_id: str | None = None, evidence: str = "inventory") -> dict[str, str]:
     """The tag of an instance that joined with this key."""
+    return {RECEIPT: receipts.write(instance_id, fingerprint(key), minion_id, evidence=evidence)}
+
+
+def receipt_v1(instance_id: str, key: str, minion_id: str | None = None) -> dict[str, str]:
+    """The same as the first release wrote it, and as anyone who may tag can."""
     return {RECEIPT: f"v1 {instance_id} {fingerprint(key).replace(':', '')} {minion_id or instance_id}"}
+
+
+def has_receipt(aws: Aws, instance_id: str, key: str, minion_id: str | None = None) -> bool:
+    """Whether the instance has a signed receipt for this key."""
+    found = receipts.read(aws.tags(instance_id)[RECEIPT])
+    about = (instance_id, minion_id or instance_id, fingerprint(key))
+    return found.is_signed and (found.instance_id, found.minion_id, found.fingerprint) == about
 
 
 def member(aws: Aws, keys: KeyStore, name: str) -> Instance:
@@ -93,7 +108,7 @@ def assert_seeded(aws: Aws, keys: KeyStore, instance_id: str) -> None:
     )
     assert (stored["id"], fingerprint(stored["public_key"])) == (instance_id, fingerprint(accepted))
     assert keys.states(instance_id) == {"accepted"}
-    assert receipt(instance_id, accepted).items() <= aws.tags(instance_id).items()
+    assert has_receipt(aws, instance_id, accepted)
 
 
 def states(keys: KeyStore) -> dict[str, str]:

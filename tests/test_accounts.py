@@ -14,9 +14,9 @@ from tests.support import (
     SHOP,
     SWEEP,
     assert_seeded,
+    has_receipt,
     member_role,
     publish,
-    receipt,
     seed,
     states,
 )
@@ -51,7 +51,7 @@ def test_real_minions_in_three_accounts_and_two_regions_join_and_leave_through_a
             assert keys.states(instance_id) == {"accepted"}
         for minion in minions:
             minion.wait_for_ping()
-            assert fleet[minion.id].tags(minion.id) == receipt(minion.id, minion.public_key)
+            assert has_receipt(fleet[minion.id], minion.id, minion.public_key)
     for instance_id, scope in fleet.items():
         scope.terminate(instance_id)
         assert gate.send(instance_id, "terminated", scope).verdicts[instance_id] == "revoke/terminated"
@@ -77,7 +77,7 @@ def test_its_own_account_needs_no_role_in_another_region(aws, keys, gate):
     web = abroad.launch()
     key = keys.plant(web.id, "pending")
     assert gate.send(web.id, "running", abroad, Accounts="").verdicts == {web.id: "accept/inventory"}
-    assert (abroad.tags(web.id), assumed(aws)) == (receipt(web.id, key), [])
+    assert (has_receipt(abroad, web.id, key), assumed(aws)) == (True, [])
 
 
 @pytest.mark.parametrize("hop", ["", HOP], ids=["direct", "hop"])
@@ -146,7 +146,7 @@ def test_the_console_is_read_and_the_receipt_written_where_the_instance_is(lab, 
     publish(lab, "console", web.id, key)
     decision = gate.command("sweep", Admission="console").decision
     assert (decision["action"], decision["account"], decision["region"]) == ("accept", LAB, IRELAND)
-    assert lab.tags(web.id) == receipt(web.id, key)
+    assert has_receipt(lab, web.id, key)
 
 
 def test_a_preseeded_key_waits_where_the_instance_is_and_goes_with_it(aws, lab, keys, seeder):

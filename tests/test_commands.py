@@ -7,7 +7,7 @@ import pytest
 from rig.keys import public_key
 from rig.process import Process
 from rig.saltgate import Saltgate
-from tests.support import DEAD, FLEET, INSIDE, LATE, NOBODY, YOUNG, receipt, states, verdicts
+from tests.support import DEAD, FLEET, INSIDE, LATE, NOBODY, YOUNG, has_receipt, receipt, states, verdicts
 
 NEWS = {YOUNG: "accept/inventory", LATE: "hold/too_old", DEAD: "revoke/terminated", NOBODY: "hold/orphan"}
 
@@ -71,7 +71,7 @@ def test_a_malformed_command_is_refused_before_any_call(aws, gate, salt, payload
 def test_admit_rewrites_an_older_receipt(aws, keys, gate, web):
     aws.tag(web.id, receipt(web.id, public_key()))
     assert gate.command("admit", web.id).verdicts == {web.id: "accept/operator"}
-    assert aws.tags(web.id) == receipt(web.id, keys.pem(web.id, "accepted"))
+    assert has_receipt(aws, web.id, keys.pem(web.id, "accepted"))
 
 
 @pytest.mark.parametrize(

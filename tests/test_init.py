@@ -13,7 +13,8 @@ from rig.aws.deployment import Deployment
 from rig.aws.network import MasterVpc
 from rig.paths import ROOT
 from rig.process import Process
-from rig.saltgate import CA_PARAMETER, CREDENTIALS_PARAMETER, Saltgate
+from rig.receipts import RECEIPT_KEY
+from rig.saltgate import CA_PARAMETER, CREDENTIALS_PARAMETER, Saltgate, store_login
 from tests.support import IRELAND, NOBODY, sole_error, unwrapped
 
 FILE = "setup.json"
@@ -56,6 +57,12 @@ class Folder:
         return dict(word.split("=", 1) for word in shlex.split(" ".join(overrides)))
 
 
+def assert_has_login(aws, master):
+    stored = json.loads(aws.parameter(CREDENTIALS_PARAMETER))
+    assert stored == master.credentials() | {"receipt_key": stored["receipt_key"]}
+    assert len(bytes.fromhex(stored["receipt_key"])) == 32 and stored["receipt_key"] != RECEIPT_KEY
+
+
 @pytest.fixture
 def folder(shell, master):
     """For a master that is not on EC2."""
@@ -75,7 +82,7 @@ def vpc(aws, folder):
 def test_the_login_is_stored_under_a_key_of_its_own_and_the_stack_is_told(aws, master, folder):
     assert "sam deploy" in folder.init()
     key = aws.kms_keys()["alias/saltgate"]
-    assert json.loads(aws.parameter(CREDENTIALS_PARAMETER)) == master.credentials()
+    assert_has_login(aws, master)
     assert (aws.parameter_key(CREDENTIALS_PARAMETER), aws.parameter_key(CA_PARAMETER)) == (key, None)
     stored = {"CredentialsParameter": CREDENTIALS_PARAMETER, "CaParameter": CA_PARAMETER, "KmsKeyArn": key}
     assert folder.parameters == {"SaltApiUrls": master.url, **stored}
@@ -203,6 +210,16 @@ def test_a_stored_login_is_replaced_only_after_saying_so_and_keeps_its_client_ke
     assert json.loads(aws.parameter(CREDENTIALS_PARAMETER)) == old | master.credentials()
 
 
+def test_a_new_folder_for_another_master_leaves_a_deployed_stacks_login_alone(aws, master_with_extension, folder):
+    store_login(aws, master_with_extension)
+    aws.announce_stack("saltgate", lambda _: (200, b"{}"))
+    run = folder.run("--yes")
+    assert run.exit_code == 1 and "--stack NAME" in run.stderr
+    assert aws.writes == []
+    folder.init("--stack", "second")
+    assert json.loads(aws.parameter(CREDENTIALS_PARAMETER)) == master_with_extension.credentials()
+
+
 def test_an_existing_samconfig_is_changed_only_after_saying_so_and_keeps_the_rest(folder):
     old = (ROOT / "samconfig.toml").read_text() + """parameter_overrides = 'SaltApiUrls="https://old" MaxPrune=3'\n"""
     (folder.path / "samconfig.toml").write_text(old)
@@ -285,7 +302,7 @@ def test_a_login_without_a_right_hears_which_and_can_run_it_again(aws, folder, v
 def test_a_set_up_file_that_passed_through_windows_is_read(aws, master, folder, encoding):
     (folder.path / FILE).write_text(json.dumps(folder.setup, indent=2) + "\n", encoding, newline="\r\n")
     folder.init()
-    assert json.loads(aws.parameter(CREDENTIALS_PARAMETER)) == master.credentials()
+    assert_has_login(aws, master)
 
 
 @pytest.mark.parametrize(

@@ -67,13 +67,19 @@ def with_pending(names):
 @pytest.mark.parametrize(
     ("count", "width", "limit"), [(100_000, 17, "50,?000"), (20_000, 250, "4 MiB")], ids=["many", "long"]
 )
-def test_a_listing_over_a_limit_is_refused_within_the_functions_memory(aws, gate, salt, web, count, width, limit):
+def test_a_listing_over_a_limit_fails_a_sweep_but_stops_no_revocation(aws, keys, gate, salt, count, width, limit):
+    keys.plant(aws.launch(state="terminated").id, "accepted")
     salt.on("key.list_all", with_pending([f"i-{n:0{width}x}" for n in range(count)]))
     run, peak = gate.measure(SWEEP)
     assert (run.exit_code, run.error["type"]) == (1, "SaltFailed")
     assert re.search(limit, run.error["message"])
     assert peak < FUNCTION_MIB
-    assert (salt.writes, aws.writes) == ([], [])
+    assert keys.ids("accepted") == set()
+
+
+def test_a_launch_whose_key_a_flood_hides_fails_with_the_cause(gate, salt, web):
+    salt.on("key.list_all", with_pending([f"junk-{n}" for n in range(50_000)]))
+    assert "were not judged" in gate.send_failing(web.id, "running").error["message"]
 
 
 @pytest.mark.parametrize("name", ["i-{:017x}", "junk-{:075}"], ids=["instance ids", "long names"])

@@ -8,7 +8,7 @@ import pytest
 from rig.master import Master
 from rig.minion import Minion
 from rig.wait import wait_until
-from tests.support import receipt, states
+from tests.support import has_receipt, states
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_a_minion_fails_over_from_a_stopped_master_and_is_accepted_on_its_receip
     with Minion(first, web.id, standby=master) as minion:
         minion.wait_for_key()
         assert outcomes(gate.command("sweep")) == {first.url: "accept/inventory"}
-        assert aws.tags(web.id) == receipt(web.id, minion.public_key)
+        assert has_receipt(aws, web.id, minion.public_key)
         minion.wait_for_ping()
 
         first.stop()

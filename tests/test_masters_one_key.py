@@ -7,7 +7,7 @@ import pytest
 from rig.master import Master
 from rig.proxy import Proxy, wheel_reply
 from rig.wait import wait_until
-from tests.support import SWEEP, publish, receipt, states
+from tests.support import SWEEP, has_receipt, publish, receipt, states
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_a_stranger_is_held_while_the_real_key_is_accepted_elsewhere_without_a_r
     run = gate.invoke(payload)
     assert (run.exit_code, outcomes(run)[standby.url]) == (0, "hold/conflict")
     assert (salt.writes, standby.writes) == ([], [])
-    assert aws.tags(web.id) in ({}, receipt(web.id, keys.pem(web.id, "accepted")))
+    assert aws.tags(web.id) == {} or has_receipt(aws, web.id, keys.pem(web.id, "accepted"))
 
 
 def test_the_real_key_joins_the_second_master_before_its_receipt_is_written(keys, twin, gate, salt, standby, web):
@@ -81,7 +81,7 @@ def test_a_proof_chooses_between_two_pending_keys(aws, keys, twin, gate, salt, s
     publish(aws, "tag", web.id, keys.pem(web.id, "pending"))
     assert outcomes(gate.send(web.id, "running", Admission="tag"))[salt.url] == "accept/tag"
     assert twin.keys.ids("accepted") == set()
-    assert receipt(web.id, keys.pem(web.id, "accepted")).items() <= aws.tags(web.id).items()
+    assert has_receipt(aws, web.id, keys.pem(web.id, "accepted"))
 
 
 def test_a_failed_receipt_holds_up_neither_masters_accept_of_an_id_that_carries_the_instance_id(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import BY_NAME, OLD, RECEIPT, member, receipt, states
+from tests.support import BY_NAME, OLD, RECEIPT, has_receipt, member, states
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_a_new_web1_gets_in_once_the_old_web1_has_died(aws, keys, gate):
     assert gate.send(old.id, "shutting-down", **BY_NAME).verdicts == {"web1": "revoke/terminated"}
     keys.plant("web1", "pending", key)
     assert gate.command("sweep", **BY_NAME).verdicts == {"web1": "accept/inventory"}
-    assert aws.tags(new.id).items() >= receipt(new.id, key, "web1").items()
+    assert has_receipt(aws, new.id, key, "web1")
 
 
 def test_a_late_event_about_the_old_web1_spares_the_new_ones_key(aws, keys, gate, salt):

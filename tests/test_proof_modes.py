@@ -3,7 +3,7 @@
 import pytest
 
 from rig.keys import public_key
-from tests.support import OLD, publish, receipt, states
+from tests.support import OLD, has_receipt, publish, receipt, states
 
 
 @pytest.fixture(params=["tag", "console"], autouse=True)
@@ -26,7 +26,7 @@ def test_a_proven_key_gets_in_at_any_age(aws, keys, gate, mode):
     publish(aws, mode, web.id, key)
     assert gate.send(web.id, "running").verdicts == {web.id: f"accept/{mode}"}
     assert keys.snapshot() == {"accepted": {web.id: key}}
-    assert receipt(web.id, key).items() <= aws.tags(web.id).items()
+    assert has_receipt(aws, web.id, key)
 
 
 def test_youth_is_no_proof(aws, gate, salt, web):
@@ -56,20 +56,43 @@ def test_without_a_proof_the_operators_word_is_enough(keys, gate, web):
     assert states(keys) == {web.id: "accepted"}
 
 
-def test_a_proof_outranks_the_receipt_and_the_operator(aws, keys, gate, salt, own_key):
+def test_a_new_instances_proof_outranks_the_receipt(aws, keys, gate, salt, own_key):
     web, _ = own_key
     aws.tag(web, receipt(web, keys.plant(web, "pending")))
     assert gate.send(web, "running").verdicts == {web: "hold/wrong_proof"}
+    assert salt.writes == []
+
+
+def test_a_proof_outranks_the_operator_on_a_first_key(keys, gate, salt, own_key):
+    web, _ = own_key
+    keys.plant(web, "pending")
     assert gate.command_failing("admit", web).verdicts == {web: "hold/wrong_proof"}
     assert salt.writes == []
 
 
 @pytest.mark.parametrize("state", ["pending", "accepted"])
-def test_a_wrong_key_that_keeps_nobody_out_earns_no_delete(keys, gate, salt, own_key, state):
+def test_a_wrong_key_on_the_receipt_that_keeps_nobody_out_earns_no_delete(aws, keys, gate, salt, own_key, state):
     web, _ = own_key
-    keys.plant(web, state)
-    assert gate.command("sweep").verdicts == {web: "hold/wrong_proof"}
+    aws.tag(web, receipt(web, keys.plant(web, state)))
+    assert gate.command("explain", web).verdicts == {web: "hold/wrong_proof"}
+    gate.command("sweep")
     assert salt.writes == []
+
+
+@pytest.mark.parametrize("others", [[], ["denied"]], ids=["alone", "with a stranger's denied"])
+def test_an_accepted_key_without_a_receipt_goes_if_it_contradicts_a_new_instances_proof(keys, gate, own_key, others):
+    web, _ = own_key
+    for state in ["accepted", *others]:
+        keys.plant(web, state)
+    assert (gate.command("sweep").verdicts, states(keys)) == ({web: "revoke/squatter"}, {})
+
+
+def test_it_stays_once_the_instance_is_no_longer_new(aws, keys, gate, salt, own_key, mode):
+    web, _ = own_key
+    aws.set_age(web, OLD)
+    keys.plant(web, "accepted")
+    assert gate.command("sweep").verdicts == {web: {"tag": "hold/wrong_proof", "console": "hold/conflict"}[mode]}
+    assert salt.writes == aws.writes == []
 
 
 @pytest.mark.parametrize("state", ["pending", "accepted"])
@@ -85,9 +108,9 @@ def test_only_a_sweep_removes_a_squatter_and_the_real_minion_must_ask_again(keys
     assert gate.command("sweep").verdicts == {web: f"accept/{mode}"}
 
 
-def test_a_second_stranger_cannot_have_an_accepted_key_deleted(keys, gate, salt, own_key):
+def test_a_second_stranger_cannot_have_a_joined_key_deleted(aws, keys, gate, salt, own_key):
     web, _ = own_key
-    keys.plant(web, "accepted")
+    aws.tag(web, receipt(web, keys.plant(web, "accepted")))
     keys.plant(web, "denied")
     assert gate.command("sweep").verdicts == {web: "hold/wrong_proof"}
     assert salt.writes == []

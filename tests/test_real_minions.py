@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from rig.minion import Minion
 from rig.wait import wait_until
-from tests.support import NOBODY, receipt, states
+from tests.support import NOBODY, has_receipt, states
 
 
 def test_a_minion_that_boots_after_the_event_joins_and_is_revoked_on_termination(aws, master, keys, gate, salt):
@@ -49,7 +49,7 @@ def test_with_every_event_dropped_one_sweep_settles_the_fleet_and_a_second_sends
         run = gate.command("sweep", **templates)
         assert run.verdicts == {new.id: "accept/inventory", dead.id: "revoke/terminated", NOBODY: "hold/no_instance"}
         assert states(keys) == {new.id: "accepted", NOBODY: "pending"}
-        assert aws.tags(named.id) == receipt(named.id, new.public_key, new.id)
+        assert has_receipt(aws, named.id, new.public_key, new.id)
         new.wait_for_ping()
 
         writes = (salt.writes, aws.writes)

@@ -1,21 +1,56 @@
 """The tag saltgate:receipt records which key an instance joined with."""
 
-from datetime import timedelta
+import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from rig import receipts
 from rig.keys import fingerprint, public_key
 from rig.master import Master
-from rig.saltgate import store_login
-from tests.support import BY_NAME, OLD, RECEIPT, member, receipt, states
+from rig.saltgate import CREDENTIALS_PARAMETER, store_login
+from tests.support import BY_NAME, DEFAULT, OLD, RECEIPT, has_receipt, member, receipt, receipt_v1, states
 
 
-def test_the_receipt_is_a_version_the_instance_the_plain_fingerprint_and_the_minion(aws, keys, gate):
-    web = aws.launch(instance_id="i-0abc123def4567890", private_ip="10.0.0.5")
-    plain = fingerprint(keys.plant("ip-10-0-0-5", "pending")).replace(":", "")
-    run = gate.send(web.id, "running", MinionIdTemplates="{private_host}")
-    assert aws.tags(web.id) == {"saltgate:receipt": f"v1 i-0abc123def4567890 {plain} ip-10-0-0-5"}
-    assert run.report["receipts"] == 1
+def test_the_receipt_is_signed_and_says_when_the_key_joined_and_on_what(aws, keys, gate):
+    web, before = aws.launch(private_ip="10.0.0.5"), datetime.now(UTC).replace(microsecond=0)
+    key = keys.plant("ip-10-0-0-5", "pending")
+    assert gate.send(web.id, "running", MinionIdTemplates="{private_host}").report["receipts"] == 1
+    assert has_receipt(aws, web.id, key, "ip-10-0-0-5")
+    [found] = map(receipts.read, aws.tags(web.id).values())
+    assert found.evidence == "inventory" and before <= found.joined <= datetime.now(UTC)
+
+
+def test_a_version_1_receipt_still_ties_lets_back_in_and_revokes(aws, keys, gate):
+    web, key = aws.launch({"Name": "web1"}, age=OLD), keys.plant("web1", "pending")
+    aws.tag(web.id, receipt_v1(web.id, key, "web1"))
+    assert gate.send(web.id, "running", **BY_NAME).verdicts == {"web1": "accept/receipt"}
+    aws.set_state(web.id, "shutting-down")
+    assert gate.send(web.id, "shutting-down", **BY_NAME, **DEFAULT).verdicts == {"web1": "revoke/terminated"}
+
+
+def test_a_sweep_signs_a_version_1_receipt_and_the_key_then_gets_back_in_by_default(aws, keys, gate):
+    web = aws.launch(age=OLD)
+    key = keys.plant(web.id, "accepted")
+    aws.tag(web.id, receipt_v1(web.id, key))
+    assert [gate.command("sweep", **DEFAULT).report["receipts"] for _ in range(2)] == [1, 0]
+    assert has_receipt(aws, web.id, key) and receipts.read(aws.tags(web.id)[RECEIPT]).evidence == "adopted"
+    keys.move(web.id, "accepted", "pending")
+    assert gate.command("sweep", **DEFAULT).verdicts == {web.id: "accept/receipt"}
+
+
+def test_without_a_receipt_key_a_receipt_is_unsigned_and_written_once(aws, master, keys, gate, web):
+    aws.put_parameter(CREDENTIALS_PARAMETER, json.dumps(master.credentials() | {"receipt_key": None}))
+    gate.send(web.id, "running")
+    gate.command("sweep")
+    found = receipts.read(aws.tags(web.id)[RECEIPT])
+    assert (found.evidence, found.is_signed, len(aws.writes)) == ("inventory", False, 1)
+
+
+def test_a_damaged_receipt_key_stops_the_run_and_is_not_shown(aws, master, gate, salt, web):
+    aws.put_parameter(CREDENTIALS_PARAMETER, json.dumps(master.credentials() | {"receipt_key": "hunter2"}))
+    assert "64 hex digits" in gate.command_failing("sweep").error["message"]
+    assert "hunter2" not in gate.output and salt.writes == []
 
 
 @pytest.mark.parametrize(("template", "state"), [("{tag:Name}", "pending"), ("{instance_id}", "accepted")])
@@ -44,7 +79,7 @@ def test_a_receipt_that_fails_after_the_accept_is_a_warning_and_the_sweep_repair
     assert "ec2:CreateTags" in run.report["warnings"][0]["message"]
     aws.relent()
     gate.command("sweep")
-    assert aws.tags(web.id) == receipt(web.id, keys.pem(web.id, "accepted"))
+    assert has_receipt(aws, web.id, keys.pem(web.id, "accepted"))
 
 
 def test_an_instance_joins_once_however_young_it_is(aws, keys, gate, web):
@@ -77,7 +112,7 @@ def test_a_proof_outranks_the_receipt(aws, keys, gate, web):
     key = keys.pem(web.id, "pending")
     aws.tag(web.id, {"saltgate:fingerprint": fingerprint(key), **receipt(web.id, public_key())})
     assert gate.send(web.id, "running").verdicts == {web.id: "accept/tag"}
-    assert aws.tags(web.id).items() >= receipt(web.id, key).items()
+    assert has_receipt(aws, web.id, key)
 
 
 def test_a_cloned_receipt_lets_no_key_in(aws, keys, gate, salt):
@@ -93,7 +128,7 @@ def test_a_cloned_receipt_does_not_keep_the_clone_out(aws, keys, gate):
     clone = aws.launch(aws.tags(member(aws, keys, "web1").id) | {"Name": "web2"})
     key = keys.plant("web2", "pending")
     assert gate.send(clone.id, "running", **BY_NAME).verdicts["web2"] == "accept/inventory"
-    assert aws.tags(clone.id).items() >= receipt(clone.id, key, "web2").items()
+    assert has_receipt(aws, clone.id, key, "web2")
 
 
 def test_the_death_of_a_clone_does_not_revoke_the_originals_key(aws, keys, gate, salt):
@@ -122,8 +157,8 @@ def test_a_sweep_adopts_keys_that_were_accepted_by_hand_once(aws, keys, gate, sa
     by_id, by_name = keys.plant(young.id, "accepted"), keys.plant("web1", "accepted")
     for expected in [2, 0]:
         assert gate.command("sweep", MinionIdTemplates="{instance_id}, {tag:Name}").report["receipts"] == expected
-    assert aws.tags(young.id) == receipt(young.id, by_id)
-    assert aws.tags(named.id) == {"Name": "web1", **receipt(named.id, by_name, "web1")}
+    assert has_receipt(aws, young.id, by_id)
+    assert has_receipt(aws, named.id, by_name, "web1")
     assert (salt.writes, len(aws.writes)) == ([], 2)
 
 
@@ -148,7 +183,6 @@ def test_a_bare_name_is_not_adopted_when(aws, keys, gate, salt, doubt):
 
 def test_a_stripped_receipt_is_written_again(aws, keys, gate):
     web = member(aws, keys, "web1")
-    tags = aws.tags(web.id)
     aws.untag(web.id, RECEIPT)
     gate.command("sweep", **BY_NAME)
-    assert aws.tags(web.id) == tags
+    assert has_receipt(aws, web.id, keys.pem("web1", "accepted"), "web1")

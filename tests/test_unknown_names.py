@@ -3,7 +3,7 @@
 import pytest
 
 from rig.keys import fingerprint, public_key
-from tests.support import NOBODY, OLD, RECEIPT, WEB, WINDOWS, publish, receipt, states
+from tests.support import NOBODY, OLD, WEB, WINDOWS, has_receipt, publish, receipt, states
 
 NAME = "EC2AMAZ-Q7R2K9D"
 PUBLIC = "ec2-203-0-113-5.compute-1.amazonaws.com"
@@ -29,7 +29,7 @@ def test_only_the_fingerprint_tag_admits_such_a_name(aws, keys, gate, salt, mode
     assert (held["reason"], "--instance" in held["fix"], salt.writes) == ("no_proof", True, [])
     publish(aws, "tag", host.id, key)
     assert gate.send(host.id, "running").verdicts == {NAME: "accept/tag"}
-    assert aws.tags(host.id)[RECEIPT] == receipt(host.id, key, NAME)[RECEIPT]
+    assert has_receipt(aws, host.id, key, NAME)
     assert end(aws, gate, host) == {NAME: "revoke/terminated"}
 
 
@@ -65,7 +65,7 @@ def test_an_operator_ties_it_to_an_instance_whose_end_then_revokes_it(aws, keys,
     assert gate.command(*words, "--dry-run").report["receipts"] == 1
     assert salt.writes == aws.writes == []
     assert gate.command(*words).verdicts == {NAME: "accept/operator"}
-    assert (aws.tags(host.id), states(keys)) == (receipt(host.id, key, NAME), {NAME: "accepted"})
+    assert (has_receipt(aws, host.id, key, NAME), states(keys)) == (True, {NAME: "accepted"})
     assert len(salt.writes) == (state == "pending")
     assert gate.command(*words).verdicts == {NAME: "keep/healthy"}
     assert end(aws, gate, host) == {NAME: "revoke/terminated"}

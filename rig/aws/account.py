@@ -5,6 +5,7 @@ import ipaddress
 import itertools
 import json
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -195,6 +196,10 @@ class Aws:
         with self._lock:
             self._ec2.get_instance(instance_id).launch_time = (datetime.now(UTC) - age).replace(tzinfo=None)
 
+    def replace_root_volume(self, instance_id: str) -> None:
+        with self._lock:
+            self._ec2.get_instance(instance_id).root_attached = datetime.now(UTC)
+
     def hand_to_aws(self, instance_id: str) -> None:
         """Makes it a managed instance, as those of EKS Auto Mode are. EC2 lists these only on request."""
         with self._lock:
@@ -306,6 +311,22 @@ class Aws:
     def refuse(self, name: str, code: str, status: int = 403) -> None:
         """Answers every call such as `ec2:DescribeInstances` with an error."""
         self._endpoint.hooks.append(lambda call: call.error(code, status) if call.name == name else None)
+
+    def limit_rate(self, name: str, burst: int, per_second: int) -> None:
+        """Throttles the calls of that name as EC2 does, with a token bucket."""
+        lock, full_at = threading.Lock(), 0.0
+
+        def hook(call: AwsCall) -> Reply | None:
+            nonlocal full_at
+            with lock:
+                if call.name != name:
+                    return None
+                if full_at - (now := time.monotonic()) > (burst - 1) / per_second:
+                    return call.error("RequestLimitExceeded", 503)
+                full_at = max(full_at, now) + 1 / per_second
+                return None
+
+        self._endpoint.hooks.append(hook)
 
     def disrupt_zone(self) -> None:
         """Fails every DescribeInstances that names no instance in InstanceIds."""

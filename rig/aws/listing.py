@@ -45,9 +45,16 @@ def _instance(one: Any) -> str:
             f"<placement>{_fields(availabilityZone=one.placement.zone)}</placement>",
             f"<iamInstanceProfile>{_fields(arn=profile['Arn'])}</iamInstanceProfile>" if profile else "",
             f"<operator>{_fields(managed='true', principal='eks.amazonaws.com')}</operator>" if is_managed(one) else "",
+            _root_volume(one),
             f"<tagSet>{tags}</tagSet>" if tags else "",
         ]
     )
+
+
+def _root_volume(one: Any) -> str:
+    attached = f"{getattr(one, 'root_attached', one.launch_time):%Y-%m-%dT%H:%M:%S}.000Z"
+    volume = f"{_fields(deviceName='/dev/xvda')}<ebs>{_fields(attachTime=attached)}</ebs>"
+    return f"{_fields(rootDeviceName='/dev/xvda')}<blockDeviceMapping><item>{volume}</item></blockDeviceMapping>"
 
 
 def _fields(**values: object) -> str:

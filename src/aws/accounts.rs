@@ -43,6 +43,7 @@ pub struct Site {
     autoscaling: OnceCell<aws_sdk_autoscaling::Client>,
     pub describing: Throttle,
     pub tagging: Throttle,
+    pub reading_consoles: Throttle,
     pub preseeding: Throttle,
     pub asking_groups: Throttle,
     pub completing: Throttle,
@@ -60,6 +61,9 @@ impl Site {
             // By default two launches, a termination and a sweep run at once, and together take about half.
             describing: Throttle::new(16, 3),
             tagging: Throttle::new(20, 2),
+            // Consoles have a limit of their own, of 100 and then 20 a second, which few other tools touch. One
+            // invocation keeps up with 300 launches a minute, and two launches and a sweep together stay under it.
+            reading_consoles: Throttle::new(25, 6),
             // SSM takes three writes a second. The SDK's retries absorb what two invocations add up to.
             preseeding: Throttle::new(2, 2),
             // Auto Scaling does not publish its limits. These keep up with 300 launches a minute.

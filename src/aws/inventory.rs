@@ -6,7 +6,7 @@ use aws_sdk_ec2::{Client, types};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{error::call, pages::all_pages, throttle::Throttle};
-use crate::model::{FINGERPRINT_TAG, Fallible, Fault, Field, Instance, Query, RECEIPT_TAG, Scope, State};
+use crate::model::{FINGERPRINT_TAG, Fallible, Fault, Field, Instance, Query, RECEIPT_TAG, Receipt, Scope, State};
 
 const PAGE_SIZE: i32 = 1000;
 
@@ -40,7 +40,11 @@ fn filter(query: &Query) -> Option<types::Filter> {
         Query::Ids(ids) => each("instance-id", ids, ToString::to_string),
         Query::Dead => each("instance-state-name", &[State::ShuttingDown, State::Terminated], ToString::to_string),
         Query::StartedBetween(from, to) => each("launch-time", &hours(*from, *to)?, Clone::clone),
-        Query::Receipts(ids) => each(&format!("tag:{RECEIPT_TAG}"), ids, |id| format!("v1 * {id}")),
+        Query::Receipts(ids) => each(&format!("tag:{RECEIPT_TAG}"), ids, |id| format!("v? * {id}")),
+        Query::Holding(keys) => {
+            let patterns = Vec::from_iter(keys.iter().copied().flat_map(Receipt::patterns));
+            each(&format!("tag:{RECEIPT_TAG}"), &patterns, Clone::clone)
+        }
         Query::Proving(keys) => {
             let spellings = Vec::from_iter(keys.iter().flat_map(|key| [key.plain(), key.to_string()]));
             each(&format!("tag:{FINGERPRINT_TAG}"), &spellings, |key| format!("*{}*", in_any_case(key)))
@@ -72,7 +76,10 @@ fn hours(from: Timestamp, to: Timestamp) -> Option<Vec<String>> {
 
 fn instance(record: types::Instance, scope: &Scope) -> Option<Instance> {
     let filled = |text: Option<String>| text.filter(|text| !text.is_empty());
+    let root = record.block_device_mappings().iter().find(|device| device.device_name == record.root_device_name);
+    let root_attached = root.and_then(|root| Timestamp::from_second(root.ebs()?.attach_time?.secs()).ok());
     Some(Instance {
+        root_attached,
         id: record.instance_id?.parse().ok()?,
         scope: scope.clone(),
         state: record.state?.name?.as_str().parse().ok()?,

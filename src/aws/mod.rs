@@ -18,11 +18,11 @@ mod throttle;
 pub use caller::{Caller, MasterNetwork, Subnet};
 pub use parameters::Parameters;
 pub use probe::Storage;
-use secrecy::ExposeSecret;
+use secrecy::SecretString;
 
 use self::accounts::{Directory, Site};
 use crate::{
-    model::{Failure, Fallible, Instance, InstanceId, Query, Receipt, Scope, Watch, Watched},
+    model::{Console, Failure, Fallible, Instance, InstanceId, Query, Receipt, Scope, Watch, Watched},
     ports::{Cloud, SecretStore},
 };
 
@@ -69,10 +69,6 @@ impl Cloud for Aws {
         self.directory.watched().await
     }
 
-    async fn groups(&self, parameter: &str) -> Fallible<String> {
-        Ok(self.parameters().secret(parameter).await?.expose_secret().into())
-    }
-
     async fn instances(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
         self.at(scope, async |site| inventory::describe(site.ec2(), &site.describing, scope, query).await).await
     }
@@ -81,7 +77,13 @@ impl Cloud for Aws {
         self.at(scope, async |site| receipts::write(site.ec2(), &site.tagging, receipt).await).await
     }
 
-    async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<String> {
-        self.at(scope, async |site| console::read(site.ec2(), instance).await).await
+    async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<Console> {
+        self.at(scope, async |site| console::read(site.ec2(), &site.reading_consoles, instance).await).await
+    }
+}
+
+impl SecretStore for Aws {
+    async fn secret(&self, name: &str) -> Fallible<SecretString> {
+        self.parameters().secret(name).await
     }
 }

@@ -3,7 +3,7 @@
 use super::finding::Finding;
 use crate::{
     aws::Storage,
-    model::{Fallible, Instance, Rules, roughly},
+    model::{Fallible, Instance, Rules},
     settings::Described,
 };
 
@@ -13,8 +13,7 @@ pub fn settings(rules: &Rules, masters: usize) -> Finding {
         let fix = "once `saltgate plan` shows what you expect, set DryRun to false";
         return Finding::warn("settings", "DryRun is on, so no key is accepted or revoked", fix);
     }
-    let window = roughly(rules.window);
-    Finding::pass("settings", format!("masters: {masters}; admission: {}, within {window} of a start", rules.admission))
+    Finding::pass("settings", format!("masters: {masters}; admission: {}", rules.admission))
 }
 
 pub fn setting(Described { name, value, source }: &Described) -> Finding {

@@ -10,8 +10,7 @@ pub fn judge(rules: &Rules, scopes: &[Scope], inventory: &Inventory) -> Vec<Find
     let mut findings = vec![census(rules, inventory)];
     for (n, group) in rules.groups.iter().enumerate() {
         let unreachable = shadowed(group, &rules.groups[..n]).or_else(|| ruled_out(group, rules, scopes));
-        let warnings =
-            [unreachable, hangs_on_a_tag(n, rules, scopes), rests_on_a_tag(group), imitates(group, &rules.groups)];
+        let warnings = [unreachable, hangs_on_a_tag(n, rules, scopes), imitates(group, &rules.groups)];
         findings.extend(warnings.into_iter().flatten().map(|warning| warning.about(&group.name)));
     }
     findings
@@ -105,20 +104,6 @@ fn is_met_by_all(condition: &Condition, scopes: &[Scope]) -> bool {
         _ => false,
     };
     !scopes.is_empty() && scopes.iter().all(is_met)
-}
-
-fn rests_on_a_tag(group: &Group) -> Option<Finding> {
-    let template = group.templates.0.iter().find(|template| template.is_opaque());
-    let (template, admission) =
-        template.zip(group.admission.filter(|own| strength(Some(*own)) > strength(Some(Admission::Tag))))?;
-    Some(Finding::warn(
-        CHECK,
-        format!(
-            "{} wants {admission}, but a key under {template} is admitted on its instance's fingerprint tag alone",
-            group.name
-        ),
-        "put {instance_id} in that id, or accept that whoever may tag the instance can choose its key",
-    ))
 }
 
 fn hangs_on_a_tag(n: usize, Rules { groups, admission, .. }: &Rules, scopes: &[Scope]) -> Option<Finding> {

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{acl::Acl, coverage::Census, finding::Finding};
-use crate::model::{Admission, Fallible, Instance, KeyState, Keys, Rules, quoted, shared_fingerprints, some_of};
+use crate::model::{
+    Admission, Fallible, Instance, KeyState, Keys, Rules, Template, quoted, shared_fingerprints, some_of,
+};
 
 const RECENT: SignedDuration = SignedDuration::from_hours(24);
 
@@ -60,8 +62,9 @@ pub fn guessable(rules: &Rules) -> Finding {
     let of_groups = rules.groups.iter().filter_map(|group| Some((group.admission?, &group.templates)));
     let of_stack = rules.groups.is_empty().then_some((rules.admission, &rules.templates));
     let all = of_groups.chain(of_stack).flat_map(|(mode, templates)| templates.name_only().map(move |one| (mode, one)));
-    // Only a tag admits a name that AWS does not know.
-    let all = Vec::from_iter(all.map(|(mode, one)| (if one.is_opaque() { Admission::Tag } else { mode }, one)));
+    // A name that AWS does not know always needs a proof.
+    let needs_tag = |mode, one: &Template| mode == Admission::Inventory && one.is_opaque();
+    let all = Vec::from_iter(all.map(|(mode, one)| (if needs_tag(mode, one) { Admission::Tag } else { mode }, one)));
     let open = BTreeSet::from_iter(all.iter().filter(|one| one.0 == Admission::Inventory).map(|one| one.1.to_string()));
     match all.first() {
         None => Finding::pass("names", "every template holds the instance id, which cannot be guessed"),

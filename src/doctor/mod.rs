@@ -4,6 +4,7 @@
 
 mod account;
 mod acl;
+mod admission;
 mod api;
 mod coverage;
 mod extension;
@@ -33,8 +34,8 @@ use crate::{
     clock::Clock,
     drive::{CurrentRules, Reconciler},
     model::{
-        Fallible, Instance, Inventory, Keys, MinionId, Overrides, Query, Report, Request, Rules, Scope, Watched,
-        some_of,
+        Console, Fallible, Instance, Inventory, Keys, MinionId, Overrides, Query, Report, Request, Rules, Scope,
+        Watched, some_of,
     },
     ports::{AutoScaling, Cloud, Detail, Master},
     reconcile::{Patience, ask_each},
@@ -55,13 +56,15 @@ pub async fn examine(
     overrides: &Overrides,
     clock: Clock,
 ) -> Report {
-    let Reconciler { masters, cloud, rules: CurrentRules { stack, parameter, .. }, .. } = reconciler;
+    let Reconciler { masters, cloud, rules: current @ CurrentRules { stack, parameter, .. }, .. } = reconciler;
     let mut findings = vec![account::settings(stack, masters.len())];
     findings.extend(described.iter().map(account::setting));
+    let receipt_key = current.receipt_key(cloud, clock).await;
     // Without its groups, the rest of a stack can still be examined.
     let (rules, of_stored) =
         reconciler.rules_for(&[Request::Doctor], overrides, clock).await.unwrap_or_else(|failure| {
-            findings.push(Finding::fail("groups", failure));
+            // The checks of the parameters report a failure to read the receipt key.
+            findings.extend((receipt_key.as_ref().err() != Some(&failure)).then(|| Finding::fail("groups", failure)));
             (stack.clone(), None)
         });
     findings.extend(
@@ -81,13 +84,15 @@ pub async fn examine(
             (Inventory::default(), false)
         }
     };
+    findings.extend((can_log_in && rules.receipts).then(|| admission::receipt_key(&receipt_key)));
+    findings.extend(admission::what_stays_open(rules));
     if !rules.groups.is_empty() {
         findings.extend(groups::judge(rules, &watched, &inventory));
     }
     if !rules.lifecycle_hooks.is_empty() && !watched.is_empty() {
         findings.extend(hooks::judge(rules, &auto_scaling_groups(cloud, &watched, clock).await));
     }
-    let visit = Visit { rules, inventory: &inventory, joined: RefCell::default(), clock };
+    let visit = Visit { rules, inventory: &inventory, joined: RefCell::default(), waiting: RefCell::default(), clock };
     let visits = masters.iter().map(async |master| {
         let mut found = Vec::new();
         let outcome = if can_log_in { visit.master(master, &mut found).await } else { Err("the parameters") };
@@ -98,6 +103,8 @@ pub async fn examine(
         found.into_iter().map(|finding| finding.on_master(master.name()))
     });
     findings.extend(join_all(visits).await.into_iter().flatten());
+    let sample = admission::sample(rules, &inventory, &visit.waiting.take());
+    findings.extend(admission::proofs(&consoles(cloud, sample, clock).await));
     findings.extend(extension::unused_roles(rules));
     findings.push(keys::guessable(rules));
     let has_groups = parameter.is_some() || overrides.groups.is_some();
@@ -150,6 +157,15 @@ async fn auto_scaling_groups<'a>(
     scopes.iter().zip(answers).map(|(scope, answer)| (scope, answer.unwrap_or_else(|| Err(scope.too_slow())))).collect()
 }
 
+async fn consoles<'a>(
+    cloud: &Aws,
+    sample: Vec<(&'a Instance, bool)>,
+    clock: Clock,
+) -> Vec<((&'a Instance, bool), Fallible<Console>)> {
+    join_all(sample.into_iter().map(async |one| (one, clock.bound_aws(cloud.console(&one.0.scope, &one.0.id)).await)))
+        .await
+}
+
 async fn receipts(cloud: &Aws, rules: &Rules, instances: &[Instance]) -> Finding {
     if !rules.receipts {
         return Finding::pass("receipts", "Receipts is off, so ec2:CreateTags is not needed");
@@ -179,6 +195,8 @@ struct Visit<'a> {
     inventory: &'a Inventory,
     /// The accepted keys of all masters, each with its live instance.
     joined: RefCell<BTreeMap<MinionId, &'a Instance>>,
+    /// The instances whose pending key needs their console.
+    waiting: RefCell<Vec<&'a Instance>>,
     clock: Clock,
 }
 
@@ -192,14 +210,16 @@ impl Visit<'_> {
         let acl = Acl::new(&perms, &needs);
 
         let began = Instant::now();
-        let listing = self.clock.bound_salt(master.list(Detail::Names)).await;
+        let listing = self.clock.bound_salt(master.list(Detail::Names, false)).await;
+        let flood = listing.as_ref().ok().and_then(|listed| listed.flood.clone());
+        let listing = listing.map(|listed| listed.keys);
         let took = began.elapsed();
         found.push(api::wheel(&listing, &acl));
         found.extend(acl.judge(&needs, listing.is_ok()));
         found.push(api::events(self.clock.bound_salt(master.events_status()).await, self.rules.watch_events));
 
         let listing = listing.map_err(|_| "a listing of the keys")?;
-        found.push(api::speed(took, listing.len()));
+        found.push(flood.map_or_else(|| api::speed(took, listing.len()), |flood| Finding::fail("speed", flood)));
         let mut settings_that_accept = None;
         if let Some(extension) = master.extension() {
             let setup = self.clock.bound_salt(extension.setup()).await;
@@ -210,6 +230,7 @@ impl Visit<'_> {
         if self.inventory.complete && self.inventory.failed_scopes.is_empty() {
             let census = coverage::Census::new(self.rules, self.inventory, &listing);
             found.extend(census.judge());
+            self.waiting.borrow_mut().extend(admission::waiting(self.rules, &census, &listing));
             self.joined.borrow_mut().extend(census.joined(&listing));
             found.push(
                 settings_that_accept

@@ -157,7 +157,7 @@ fn ten_thousand_keys_are_sorted_among_ten_thousand_instances() {
 
 #[test]
 fn only_a_new_instance_that_saltgate_did_not_admit_points_to_auto_accept() {
-    let receipt = Receipt { instance: ID.parse().unwrap(), fingerprint: key_of(ID), minion: ID.parse().unwrap() };
+    let receipt = receipt_of(ID, ID);
     for (settings, one, outcome, words) in [
         (&[][..], instance(ID), "warn", "no receipt"),
         (&[], instance(ID).aged("25h"), "pass", "does not show"),
@@ -211,7 +211,6 @@ fn each_way_for_an_instance_to_raise_itself_is_named() {
     for (list, words) in [
         ("{name: a, match: {tags: {Role: db}}, roles: db}", "any instance in a, and gives it the roles db"),
         ("{name: a, match: {accounts: 111122223333, tags: {Role: db}}, roles: db}", "any instance in a"),
-        ("{name: a, ids: 'EC2AMAZ-*', admission: console}", "fingerprint tag alone"),
         (
             "{name: a, match: {tags: {Role: ci}}}, {name: b, admission: tag}",
             "of b in a, and gives it the weaker admission inventory",

@@ -10,7 +10,7 @@ use crate::{
     reconcile::{Due, Masters, Observer, Patience, ReportBuilder, Writer, reconcile},
 };
 
-/// A second pass is only for a slow scope or master, so that strangers cannot cause delete after delete.
+/// A second pass is only for a slow scope or master, or for many consoles, so that strangers cannot cause delete after delete.
 pub async fn run<'a, M: Master + 'a, C: Cloud>(
     rules: &Arc<Rules>,
     trigger: &Trigger,
@@ -45,11 +45,14 @@ pub async fn run<'a, M: Master + 'a, C: Cloud>(
     report.keys = answered.map(|master| KeyCounts::of(master.name, master.keys)).collect();
     masters.failures().for_each(|failure| report.fail(failure.clone()));
     // A command about a few keys does not fail for a scope that they did not need.
-    let needs_every_scope = matches!(trigger, Trigger::Sweep | Trigger::List)
-        || report.decisions().any(|one| one.verdict.is(Hold::Unknown));
+    let is_about_all = matches!(trigger, Trigger::Sweep | Trigger::List);
+    let needs_every_scope = is_about_all || report.decisions().any(|one| one.verdict.is(Hold::Unknown));
     for failure in failed_lookups {
-        if needs_every_scope { report.fail(failure) } else { report.warn(failure) }
+        // One console that cannot be read harms only its own instance.
+        let is_of_one = is_about_all && failure.instance_id.is_some() && failure.fault != Fault::AwsDenied;
+        if needs_every_scope && !is_of_one { report.fail(failure) } else { report.warn(failure) }
     }
+    masters.floods().for_each(|flood| if is_about_all { report.fail(flood) } else { report.warn(flood) });
     refusals(trigger, &report).into_iter().for_each(|failure| report.fail(failure));
     let unseen = std::mem::take(&mut hooks.failed_lookups);
     let is_about_one = matches!(trigger, Trigger::Explain(_) | Trigger::Retry(_)) && report.hooks().next().is_some();

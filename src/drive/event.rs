@@ -55,6 +55,7 @@ pub async fn run<'a, M: Master + 'a, C: Cloud>(
             // A wait can outlast an edit of the groups.
             let rules = &current.recent(cloud, clock).await?;
             let (began, was_waiting) = (clock.now(), passes.progress.expected.own.is_some());
+            observer.began = began;
             let due = schedule::due(&passes.progress, began, may_stay);
             let outcome = reconcile(rules, &trigger, due, &mut masters, &mut observer, writer).await;
             let now = clock.now();
@@ -96,6 +97,9 @@ pub async fn run<'a, M: Master + 'a, C: Cloud>(
         masters.outcomes().into_iter().for_each(|outcome| passes.report.add(outcome, |one| one.verdict.is_news()));
         passes.report.fail(failure.clone());
     }
+    // Its own key may be among those that were left out.
+    let lacks_key = event.state == State::Running && !is_ending && !passes.expected.has_joined();
+    masters.floods().for_each(|flood| if lacks_key { passes.report.fail(flood) } else { passes.report.warn(flood) });
     let report = passes.finish(masters.failures());
     if let Ok(began) = last_began {
         listing_cache.keep(&event.instance, began, masters.into_listings());
@@ -169,6 +173,9 @@ impl<'a> Passes<'a> {
                 inventory: when(true, None),
                 dead: when(asked.dead, dead),
                 young: when(asked.young, young),
+                next_console: asked.next_console,
+                // A termination's function must be free for the next one.
+                has_unread_consoles: asked.has_unread_consoles && self.event.state == State::Running,
             };
 
             let mut decisions = outcome.masters.iter().flat_map(|outcome| &outcome.decisions);

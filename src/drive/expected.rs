@@ -51,6 +51,10 @@ impl<'a> ExpectedKeys<'a> {
         self.others.retain(|id, until| id != self.own && now < *until && !settled.contains(id));
     }
 
+    pub fn has_joined(&self) -> bool {
+        self.joined.is_some()
+    }
+
     /// Whether the event's instance wants nothing more of this master, or of any.
     pub fn is_own_settled(&self, master: Option<&str>) -> bool {
         match master {

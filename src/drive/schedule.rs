@@ -100,6 +100,9 @@ pub struct LastAsked {
     pub dead: Option<Timestamp>,
     /// `None` also when that answer cannot be relied on.
     pub young: Option<Timestamp>,
+    /// When a silent console is worth reading again. No minion asks again when its proof appears.
+    pub next_console: Option<Timestamp>,
+    pub has_unread_consoles: bool,
 }
 
 /// The next pass runs at `earliest`. With `WatchEvents`, it waits until `latest` for a minion to ask.
@@ -110,7 +113,7 @@ pub struct Next {
 
 /// `None` is "stop". `jitter` runs from 0 to 1, and keeps two invocations from sending the same writes.
 pub fn next(progress: &Progress, now: Timestamp, leave_by: Option<Timestamp>, jitter: f64) -> Option<Next> {
-    let Progress { last, expected, .. } = progress;
+    let Progress { last, expected, asked, .. } = progress;
     let own = expected.own_until(now);
     let is_repeated = last.kind == Kind::Stale && progress.stale_passes <= REPEATS;
     let follows_hooks = progress.follows_hooks.is_some_and(|since| now < since + HOOK_STAYS.0);
@@ -123,14 +126,14 @@ pub fn next(progress: &Progress, now: Timestamp, leave_by: Option<Timestamp>, ji
         _ if progress.failing_since.is_some_and(|since| now >= since + OUTAGE) => return None,
         // One last pass as the wait ends.
         Some(until) => soonest.min(until),
-        None if is_repeated || follows_hooks || stays_for_others(progress, now) => soonest,
+        None if is_repeated || follows_hooks || asked.has_unread_consoles || stays_for_others(progress, now) => soonest,
         None if progress.has_backlog => soonest.max(now + CALM_INTERVAL),
         None => return None,
     };
     let earliest = earliest.max(last.began + INTERVAL);
     let latest = match (last.kind, own) {
         // No minion asks to join when its states end.
-        _ if follows_hooks => earliest,
+        _ if follows_hooks || asked.has_unread_consoles || asked.next_console.is_some() => earliest,
         (Kind::Failed | Kind::Stale, _) => earliest,
         (_, Some(until)) => until.min(now + if last.has_open_work { REFRESH } else { DEAD_REFRESH }),
         (_, None) => now + CALM_INTERVAL,
@@ -161,7 +164,8 @@ pub fn due(progress: &Progress, now: Timestamp, may_stay: bool) -> Due {
         true => Young::IfAKeyIsPending,
     };
     let refresh = if progress.follows_hooks.is_some() { HOOK_REFRESH } else { REFRESH };
-    let inventory = is_over(asked.inventory, refresh) || young == Young::Yes && asked.young.is_none();
+    let has_consoles = asked.has_unread_consoles || asked.next_console.is_some_and(|next| next <= now);
+    let inventory = is_over(asked.inventory, refresh) || has_consoles || young == Young::Yes && asked.young.is_none();
     Due { inventory, dead: is_over(asked.dead, DEAD_REFRESH), young, patience: Patience::Full }
 }
 

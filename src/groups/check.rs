@@ -11,13 +11,9 @@ use strum::VariantNames;
 use super::{
     QUOTE,
     document::{self, Document, Entry, Match, Node},
+    pattern,
 };
-use crate::{
-    model::{
-        Account, Admission, Condition, Group, Pattern, Property, Region, Rules, Template, Templates, is_id_char, quoted,
-    },
-    settings::{profile, resource_id},
-};
+use crate::model::{Admission, Condition, Group, Property, Rules, Template, Templates, is_id_char, quoted};
 
 pub const NEVER: &str = "never";
 pub const LONGEST_NAME: usize = 64;
@@ -29,6 +25,7 @@ struct Word<'a> {
     key: &'a str,
     text: &'a str,
     line: u64,
+    is_quoted: bool,
 }
 
 impl Word<'_> {
@@ -129,10 +126,8 @@ impl<'a> Checker<'a> {
             let tags =
                 value.as_ref().filter(|tags| !tags.is_empty()).ok_or_else(|| empty("tags", referenced.line()))?;
             for (key, value) in tags {
-                if key.is_empty() || key.contains('*') {
-                    let word = Word { key: "tags", text: key, line: value.0.referenced.line() };
-                    return Err(word.refuse("a whole key, since * is any text only in a value"));
-                }
+                let word = Word { key: "tags", text: key, line: value.0.referenced.line(), is_quoted: false };
+                pattern::tag_key(key).map_err(|expected| word.refuse(expected))?;
                 if value.0.value.is_none() {
                     return Err(empty(&format!("the tag {}", quoted(key)), value.0.referenced.line()));
                 }
@@ -140,9 +135,13 @@ impl<'a> Checker<'a> {
             }
         }
         let condition = |(property, value): (Property, _)| {
-            let words = self.some(property.key(), value)?;
-            let patterns = words.iter().map(|word| pattern(&property, word.text).map_err(|wanted| word.refuse(wanted)));
-            Ok(Condition { patterns: patterns.collect::<Checked<_>>()?, property })
+            let mut patterns = Vec::new();
+            for word in self.some(property.key(), value)? {
+                patterns.extend(
+                    pattern::read(&property, word.text, word.is_quoted).map_err(|expected| word.refuse(expected))?,
+                );
+            }
+            Ok(Condition { patterns, property })
         };
         entries.into_iter().map(condition).collect()
     }
@@ -176,7 +175,7 @@ impl<'a> Checker<'a> {
             Some(Node::Mapping) => Err(format!("{key} has a mapping at line {line}, where text belongs; {QUOTE}")),
             None => Err(empty(key, line)),
         };
-        Ok(Word { key, text: text?, line })
+        Ok(Word { key, text: text?, line, is_quoted: as_typed().is_some_and(|typed| typed.starts_with(['"', '\''])) })
     }
 }
 
@@ -202,27 +201,4 @@ fn admission(text: &str, rules: &Rules) -> Result<Option<Admission>, String> {
         Err(_) if text.eq_ignore_ascii_case(NEVER) => Ok(None),
         Err(_) => Err(format!("one of: {}, {NEVER}", Admission::VARIANTS.join(", "))),
     }
-}
-
-/// A value that no instance could have is refused, as it would only ever keep instances out.
-fn pattern(property: &Property, typed: &str) -> Result<Pattern, String> {
-    let text = typed.trim();
-    let is_wild = |is_allowed: fn(char) -> bool| text.contains('*') && text.chars().all(|c| c == '*' || is_allowed(c));
-    let pattern = match property {
-        Property::Tag(_) | Property::AutoScalingGroup => typed.into(),
-        Property::Account if is_wild(|c| c.is_ascii_digit()) => text.into(),
-        // The AWS console shows an account as 1111-2222-3333.
-        Property::Account => text.replace('-', "").parse::<Account>()?.to_string(),
-        Property::Profile if text.contains(":role/") || !text.contains('*') => profile(text)?,
-        // Either form is matched in any letter case.
-        Property::Profile if text.to_ascii_lowercase().starts_with("arn:") => text.to_ascii_lowercase(),
-        Property::Profile if text.contains([':', '/']) => Err("a profile's name without its path, or a whole ARN")?,
-        Property::Profile => text.into(),
-        _ if is_wild(|c| c.is_ascii_alphanumeric() || c == '-') => text.to_ascii_lowercase(),
-        Property::Region => text.parse::<Region>()?.to_string(),
-        Property::Vpc => resource_id(text, "vpc-")?,
-        Property::Subnet => resource_id(text, "subnet-")?,
-        Property::Image => resource_id(text, "ami-")?,
-    };
-    Ok(Pattern(pattern))
 }

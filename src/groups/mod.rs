@@ -2,6 +2,7 @@
 
 mod check;
 mod document;
+mod pattern;
 #[cfg(test)]
 mod schema;
 #[cfg(test)]

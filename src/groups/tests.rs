@@ -23,7 +23,7 @@ groups:
 "#;
 
 fn read_under(settings: &[(&str, &str)], text: &str) -> Fallible<Vec<Group>> {
-    read(text, "/groups", &rules(settings))
+    read(text, "/groups", &rules(&[&[DEFAULT_ADMISSION], settings].concat()))
 }
 
 fn in_words(text: &str) -> Vec<String> {
@@ -54,7 +54,7 @@ fn a_stored_document_of_version_1_opens_whole() {
     let web = "web: account=012345678901, region=us-east-1, VPC=vpc-0a1b2c3d, subnet=subnet-0a1b2c3d, \
         image=ami-0a1b2c3d, instance profile=web-prod; web-{instance_id}; tag; prod web";
     let eks = r#"eks: tag "eks:cluster-name"=*; {instance_id}; never; "#;
-    assert_eq!(in_words(STORED), [eks, web, "ci: Auto Scaling group=ci-*; {instance_id}; inventory; "]);
+    assert_eq!(in_words(STORED), [eks, web, "ci: Auto Scaling group=ci-*; {instance_id}; console; "]);
 }
 
 #[test]
@@ -89,17 +89,33 @@ fn values_stay_as_they_were_typed() {
     ] {
         for form in [value.to_owned(), format!("[{value}]")] {
             let text = format!("\u{feff}# é\n{}", with_line(&format!("match: {{tags: {{{value}: {form}}}}}")));
-            assert_eq!(in_words(&text), [format!("a: tag \"{value}\"={value}; {{instance_id}}; inventory; ")]);
+            assert_eq!(in_words(&text), [format!("a: tag \"{value}\"={value}; {{instance_id}}; console; ")]);
         }
     }
+}
+
+#[test]
+fn values_with_commas_between_them_are_a_list() {
+    let takes = |line: &str, one: Instance| read_under(&[], &with_line(line)).unwrap()[0].unmet(&one).is_none();
+    let scaled = |name| instance(ID).tagged("aws:autoscaling:groupName", name);
+    for list in ["db-blue, db-green", "db-blue,db-green,", "db-blue; db-g*", "\"db-blue, db-green\""] {
+        let line = format!("match:\n      auto_scaling_groups: {list}");
+        assert_eq!(["db-blue", "db-green", "db"].map(|name| takes(&line, scaled(name))), [true, true, false], "{list}");
+    }
+    assert!(takes("match:\n      profiles: db-*, min*", instance(ID)));
+    let owners = |typed: &str| {
+        let line = format!("match:\n      tags:\n        Team: {typed}");
+        ["a", "a, b"].map(|team| takes(&line, instance(ID).tagged("Team", team)))
+    };
+    assert_eq!([owners("a, b"), owners("'a, b'")], [[true, true], [false, true]]);
+    assert!(takes("match: {auto_scaling_groups: 'Web servers'}", scaled("Web servers")));
 }
 
 #[test]
 fn aliases_and_merges_repeat_what_they_name() {
     let text = "version: 1\ngroups:\n- &a {name: a, match: {accounts: &n 012345678901}, roles: 1.10}\n\
         - {<<: *a, name: b}\n- {name: c, match: {accounts: [*n]}, roles: [1.10]}";
-    let expected =
-        ["a", "b", "c"].map(|name| format!("{name}: account=012345678901; {{instance_id}}; inventory; 1.10"));
+    let expected = ["a", "b", "c"].map(|name| format!("{name}: account=012345678901; {{instance_id}}; console; 1.10"));
     assert_eq!(in_words(text), expected);
 }
 
@@ -120,6 +136,16 @@ fn each_mistake_is_named_with_its_line() {
         ("match: {subnets: vpc-0a1b2c3d}", "subnet-"),
         ("match: {profiles: \"arn:aws:iam::*:role/web\"}", "not of its role"),
         ("match: {profiles: team/*}", "without its path"),
+        ("match: {profiles: “db-*”}", "straight quotes, as in \"db-*\""),
+        ("match: {auto_scaling_groups: ‘db’}", "straight quotes"),
+        ("match: {tags: {Tier: `db`}}", "line 4"),
+        ("match: {tags: {“Tier”: db}}", "straight quotes"),
+        ("match: {tags: {Tier: db\u{a0}}}", "invisible"),
+        ("match: {profiles: db-* web-*}", "instance profile"),
+        ("match: {auto_scaling_groups: db-blue db-green}", "[db-blue, db-green]"),
+        ("match: {auto_scaling_groups: db–blue}", "plain hyphens"),
+        ("match: {auto_scaling_groups: \"arn:aws:autoscaling:*\"}", "not its ARN"),
+        ("match: {vpcs: subnet-*}", "vpc-"),
         ("match: {auto_scaling_groups: *-ci}", "double quotes"),
         ("ids: {instance_id}", "double quotes"),
         ("ids: [{instance_id}]", "double quotes"),
@@ -158,8 +184,9 @@ fn the_limit_is_64_kib_before_and_after_aliases() {
         |size: usize| String::from_iter(with_line("roles: a").chars().chain(std::iter::repeat('#')).take(size));
     assert!(read_under(&[], &padded(LARGEST)).is_ok());
     assert_refused(&[], &padded(LARGEST + 1), &["64 KiB"]);
-    let repeated =
-        |times| with_line(&format!("match: {{tags: {{A: [&x {}{}]}}}}", "x".repeat(1000), ", *x".repeat(times)));
+    let repeated = |times: usize| {
+        with_line(&format!("match: {{tags: {{A: [&x {}{}]}}}}", "x".repeat(250), ", *x".repeat(4 * times)))
+    };
     assert!(read_under(&[], &repeated(60)).is_ok());
     assert_refused(&[], &repeated(70), &["64 KiB", "aliases"]);
     let levels = (1..12).map(|n| format!("&a{n} [{}]", vec![format!("*a{}", n - 1); 9].join(",")));

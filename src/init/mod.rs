@@ -128,7 +128,10 @@ async fn look(aws: &Caller, wanted: &Wanted, options: &Options) -> Fallible<Foun
         let beside = env::current_exe().ok().map(|program| program.with_file_name(name));
         [name.into()].into_iter().chain(beside).find(|path: &PathBuf| path.exists())
     };
+    let mut random = [0; 32];
+    aws_lc_rs::rand::fill(&mut random).map_err(|_| Fault::BadSettings.because("this machine gives no random bytes"))?;
     Ok(Found {
+        new_receipt_key: hex::encode(random).into(),
         identity,
         region: aws.region.clone(),
         is_deployed: aws.is_deployed(&wanted.stack).await?,

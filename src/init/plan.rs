@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{Options, USER_DATA, config::Config, network, setup_file::SetupFile, user_data};
 use crate::{
     aws::MasterNetwork,
-    model::{Accounts, Admission, Fallible, Fault, Region, StackName, quoted},
+    model::{Accounts, Admission, Fallible, Fault, ReceiptKey, Region, StackName, quoted},
     settings::{Given, Settings},
 };
 
@@ -35,6 +35,8 @@ pub struct Found {
     pub is_deployed: bool,
     pub kms_key: Option<String>,
     pub login: Option<SecretString>,
+    /// Random, for a login that has none yet.
+    pub new_receipt_key: SecretString,
     pub certificate: Option<String>,
     pub network: Option<MasterNetwork>,
     /// The one that an earlier `init` made.
@@ -199,16 +201,25 @@ pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
         }
     };
     let is_unknown_stack = found.is_deployed && wanted.before.parameter("SaltApiUrls").is_none();
-    notes.extend(cautions(&wanted, is_unknown_stack));
+    let is_its_master =
+        found.certificate.as_ref().is_some_and(|stored| stored.contains(wanted.setup.certificate.trim()));
+    if is_unknown_stack && !is_its_master {
+        return Err(Fault::Refused.because(format!(
+            "the stack {} is deployed already, for another master, and this folder does not have its settings; for a \
+             second stack, name it with --stack NAME, and to change this one's master, run init in the folder that you \
+             deployed from",
+            wanted.stack
+        )));
+    }
+    notes.extend(cautions(&wanted, found.is_deployed, is_unknown_stack));
     let Wanted { setup, stack, login_parameter, ca_parameter, settings, before, config } = wanted;
-    let mut login = login(login_parameter, &setup, found.login.as_ref().map(ExposeSecret::expose_secret));
+    let mut login = login(login_parameter, &setup, &found)?;
     if login.change == Change::Keep && (found.kms_key.is_none() || before.parameter("KmsKeyArn") != found.kms_key) {
         login.change = Change::Encrypt;
     }
-    let may_have_others = settings.masters.len() > 1 || is_unknown_stack;
     Ok(Plan {
         login,
-        certificate: certificate(ca_parameter, &setup, found.certificate.as_deref(), may_have_others),
+        certificate: certificate(ca_parameter, &setup, found.certificate.as_deref(), settings.masters.len() > 1),
         user_data: Stored::new(
             USER_DATA.into(),
             found.user_data.as_deref(),
@@ -226,15 +237,27 @@ pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
 }
 
 /// What the operator has to see to, because `init` cannot.
-fn cautions(Wanted { stack, settings, config, setup, .. }: &Wanted, is_unknown_stack: bool) -> Vec<String> {
+fn cautions(
+    Wanted { stack, settings, config, setup, .. }: &Wanted,
+    is_deployed: bool,
+    is_unknown_stack: bool,
+) -> Vec<String> {
     let unknown = format!(
         "The stack {stack} is DEPLOYED ALREADY, but this folder does not have its settings. A deploy from here would \
          leave it only this master, and {USER_DATA} may not suit it. Run init in the folder that you deployed from."
     );
+    let admission = match config {
+        Config::Sam(_) => "A deployed stack keeps its Admission, whatever the default. `saltgate doctor` shows it.",
+        Config::Terraform(_) => {
+            "With no admission in this file, an apply sets console, under which every launch must print its proof."
+        }
+    };
+    let admission = format!("{admission} CHANGELOG.md has the steps from inventory to console.");
     let organization = format!("Before you deploy, add OrganizationId to the parameters in {}.", config.file());
     let lacks_organization = config.parameter("OrganizationId").is_none_or(|id| id.is_empty());
     let cautions = [
         (is_unknown_stack, unknown),
+        (is_deployed && config.parameter("Admission").is_none(), admission),
         (
             settings.rules.salt_extension != setup.has_extension,
             format!(
@@ -339,15 +362,26 @@ fn first_run(Wanted { config, setup, stack, .. }: &mut Wanted, notes: &mut Vec<S
     }
 }
 
-/// A stored login's other members, such as a client certificate, stay.
-fn login(name: String, setup: &SetupFile, stored: Option<&str>) -> Stored {
-    let old = stored.and_then(|text| serde_json::from_str::<Map<_, _>>(text).ok()).unwrap_or_default();
-    let mut new = old.clone();
+/// A stored login's other members, such as a client certificate, stay. So does its receipt key, which every receipt rests on.
+fn login(name: String, setup: &SetupFile, found: &Found) -> Fallible<Stored> {
+    let stored = found.login.as_ref().map(ExposeSecret::expose_secret);
+    let receipt_key = ReceiptKey::of_credentials(stored.unwrap_or_default())
+        .map_err(|problem| Fault::BadParameter.because(format!("the parameter {name} {problem}")))?;
+    let old = stored.and_then(|text| serde_json::from_str::<Map<_, _>>(text.trim_start_matches('\u{feff}')).ok());
+    let mut new = old.clone().unwrap_or_default();
     let members =
         [("username", &*setup.username), ("password", setup.password.expose_secret()), ("eauth", &setup.eauth)];
     new.extend(members.map(|(name, text)| (name.into(), text.into())));
-    let text = stored.filter(|_| new == old).map_or_else(|| Value::from(new).to_string(), Into::into);
-    Stored::new(name, stored, text)
+    let change = match (stored, &receipt_key) {
+        (None, _) => Change::Create,
+        _ if old.as_ref() != Some(&new) => Change::Replace,
+        (Some(_), None) => Change::Add,
+        (Some(_), Some(_)) => Change::Keep,
+    };
+    if receipt_key.is_none() {
+        new.insert(ReceiptKey::MEMBER.into(), found.new_receipt_key.expose_secret().into());
+    }
+    Ok(Stored { name, change, value: Value::from(new).to_string().into() })
 }
 
 /// With several masters, the others' certificates stay.

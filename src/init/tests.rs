@@ -3,7 +3,10 @@
 use serde_json::json;
 
 use super::{plan::Change, *};
-use crate::aws::{MasterNetwork, Subnet};
+use crate::{
+    aws::{MasterNetwork, Subnet},
+    sim::fixtures::RECEIPT_KEY,
+};
 
 const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----";
 
@@ -37,6 +40,7 @@ fn new_account() -> Found {
         is_deployed: false,
         kms_key: None,
         login: None,
+        new_receipt_key: RECEIPT_KEY.into(),
         certificate: None,
         network: Some(vpc(&[("subnet-a", "a", true)])),
         security_group: None,
@@ -76,7 +80,10 @@ fn the_stack_reserves_only_what_the_account_can_spare() {
 #[test]
 fn only_a_new_stack_on_a_master_with_keys_starts_paused() {
     let dry_run = |keys, is_deployed| {
-        planned(keys, None, Found { is_deployed, ..new_account() }).unwrap().config.parameter("DryRun")
+        planned(keys, None, Found { is_deployed, certificate: Some(CERTIFICATE.into()), ..new_account() })
+            .unwrap()
+            .config
+            .parameter("DryRun")
     };
     assert_eq!([dry_run(0, false), dry_run(3, false), dry_run(3, true)], [None, Some("true".into()), None]);
 }
@@ -138,10 +145,27 @@ fn a_kms_key_that_is_named_and_missing_is_refused_and_not_replaced() {
 }
 
 #[test]
-fn in_a_folder_that_does_not_know_the_deployed_stack_the_plan_says_what_it_would_touch() {
-    let login = r#"{"username": "saltgate", "password": "hunter2", "eauth": "file"}"#;
-    let (login, certificate) = (Some(login.into()), Some(CERTIFICATE.replace("AAAA", "BBBB")));
-    let plan = planned(0, None, Found { is_deployed: true, login, certificate, ..new_account() }).unwrap();
-    assert_eq!((plan.login.change, plan.certificate.change), (Change::Encrypt, Change::Add));
-    assert!(plan.notes.iter().any(|note| note.contains("DEPLOYED ALREADY")), "{:?}", plan.notes);
+fn the_receipt_key_is_made_once_and_outlasts_a_new_password() {
+    let after = |stored: serde_json::Value| {
+        let login = planned(0, None, Found { login: Some(stored.to_string().into()), ..new_account() })?.login;
+        Fallible::Ok((
+            login.change,
+            serde_json::from_str::<serde_json::Value>(login.value()).unwrap()["receipt_key"].take(),
+        ))
+    };
+    let (login, old) = (json!({"username": "saltgate", "password": "hunter2", "eauth": "file"}), "ab".repeat(32));
+    assert_eq!(after(login), Ok((Change::Add, json!(RECEIPT_KEY))));
+    assert_eq!(after(json!({"password": "older", "receipt_key": old})), Ok((Change::Replace, json!(old))));
+    assert!(after(json!({"receipt_key": "cut short"})).unwrap_err().message.contains("64 hex digits"));
+}
+
+#[test]
+fn a_folder_that_does_not_know_the_deployed_stack_may_not_give_it_another_master() {
+    let with =
+        |certificate: Option<String>| planned(0, None, Found { is_deployed: true, certificate, ..new_account() });
+    for stored in [None, Some(CERTIFICATE.replace("AAAA", "BBBB"))] {
+        assert!(with(stored).err().unwrap().message.contains("--stack NAME"));
+    }
+    let notes = with(Some(CERTIFICATE.into())).unwrap().notes;
+    assert!(notes.iter().any(|note| note.contains("DEPLOYED ALREADY")), "{notes:?}");
 }

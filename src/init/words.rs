@@ -17,7 +17,13 @@ pub fn plan(plan: &Plan) -> String {
         KmsKey::Existing(arn) => format!("Use the KMS key {arn}."),
         KmsKey::New { alias } => format!("Create the KMS key {alias}."),
     });
-    steps.push(parameter(&plan.login, "login", ", under that key"));
+    steps.push(match plan.login.change {
+        Change::Add => format!(
+            "Add a secret that signs receipts to the login in the parameter {}, under that key.",
+            plan.login.name
+        ),
+        _ => parameter(&plan.login, "login", ", under that key"),
+    });
     steps.push(parameter(&plan.certificate, "certificate", ""));
     let file = &plan.user_data.name;
     steps.push(match plan.user_data.change {

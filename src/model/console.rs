@@ -2,25 +2,43 @@
 
 use super::{Fingerprint, InstanceId};
 
+/// EC2 keeps the last 64 KB. In a text of about that length, the first line may have lost its start.
+const FULL: usize = 60_000;
+
 /// What one read of a console showed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Console {
     Proof(Fingerprint),
     Silent,
+    /// It is silent so far, but this is a Xen instance, whose text comes minutes late.
+    Delayed,
+    /// EC2 has no console for this instance.
+    Unsupported,
     Unreadable,
 }
 
 impl Console {
-    /// The last line that ends in `saltgate-fingerprint <this instance> <fingerprint>` counts.
-    /// Nothing may follow, since a daemon that logs a stranger's words usually adds its own.
+    /// The last line that is `saltgate-fingerprint <this instance> <fingerprint>` counts. It must be the whole line,
+    /// but for the kernel's time stamp, so that a daemon which logs a stranger's text proves nothing.
     pub fn read(text: &str, instance: &InstanceId) -> Self {
+        let whole_lines = if text.len() < FULL { text } else { text.split_once('\n').unwrap_or_default().1 };
         let proof = |line: &str| {
-            let (_, rest) = line.rsplit_once("saltgate-fingerprint ")?;
+            let rest = after_time_stamp(line.trim_matches('\r'))?.strip_prefix("saltgate-fingerprint ")?;
             let [id, fingerprint] = Vec::from_iter(rest.split_whitespace())[..] else { return None };
             id.eq_ignore_ascii_case(instance.as_str()).then(|| fingerprint.parse().ok())?
         };
-        text.rsplit(['\n', '\r']).find_map(proof).map_or(Self::Silent, Self::Proof)
+        whole_lines.rsplit('\n').find_map(proof).map_or(Self::Silent, Self::Proof)
     }
+}
+
+/// The kernel writes `[   12.345678] `, or with the writer's thread as in `[   12.345678][  T812] `.
+fn after_time_stamp(line: &str) -> Option<&str> {
+    let Some(stamped) = line.strip_prefix('[') else { return Some(line) };
+    let (stamp, rest) = stamped.split_once("] ")?;
+    let (time, thread) = stamp.split_once("][").unwrap_or((stamp, "T0"));
+    let (seconds, fraction) = time.trim_start_matches(' ').split_once('.')?;
+    let numbers = [seconds, fraction, thread.trim_start_matches(' ').strip_prefix('T')?];
+    numbers.iter().all(|number| !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())).then_some(rest)
 }
 
 #[cfg(test)]
@@ -28,18 +46,48 @@ mod tests {
     use super::*;
     use crate::sim::fixtures::*;
 
+    fn read(text: &str) -> Console {
+        Console::read(
+            &text.replace("PROOF", &format!("saltgate-fingerprint {ID} {}", key_of(ID))),
+            &ID.parse().unwrap(),
+        )
+    }
+
     #[test]
     fn the_last_whole_line_for_this_instance_counts() {
-        let (old, new, forged) = (key_of("old"), key_of("new"), key_of("forged"));
-        let text = format!(
-            "saltgate-fingerprint {ID} {old}\n\
-             [  12.5] cloud-init[812]: saltgate-fingerprint {ID} {}\r\r\n\
-             saltgate-fingerprint {OTHER} {forged}\n\
-             sshd: Invalid user saltgate-fingerprint {ID} {forged} from 10.0.0.9\n\
-             saltgate-fingerprint {ID} 9e:67",
-            new.plain().to_uppercase()
-        );
-        assert_eq!(Console::read(&text, &ID.parse().unwrap()), Console::Proof(new));
-        assert_eq!(Console::read(&text, &"i-2ca045a7".parse().unwrap()), Console::Silent);
+        let other = key_of("other");
+        for text in [
+            "PROOF".into(),
+            "login: PROOF\r\n[   12.345678] PROOF\r\r\n".into(),
+            "boot\n\r[12345.000001][  T812] PROOF \n".into(),
+            format!("saltgate-fingerprint {ID} {other}\nPROOF\n"),
+            format!("PROOF\nsaltgate-fingerprint {OTHER} {other}\nsaltgate-fingerprint {ID} 9e:67"),
+            format!("saltgate-fingerprint {} {}", ID.to_uppercase(), key_of(ID).plain().to_uppercase()),
+        ] {
+            assert_eq!(read(&text), Console::Proof(key_of(ID)), "{text}");
+        }
+    }
+
+    #[test]
+    fn text_that_a_daemon_logs_proves_nothing() {
+        for text in [
+            "sshd: Invalid user PROOF",
+            "[   12.345678] cloud-init[812]: PROOF",
+            "[   12.345678] [   12.345678] PROOF",
+            "[notice] PROOF",
+            "[10.0.0.9] PROOF",
+            "nginx: GET /\rPROOF",
+            "nginx: GET /\n    PROOF",
+            "PROOF from 10.0.0.9",
+        ] {
+            assert_eq!(read(text), Console::Silent, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_first_line_of_a_full_console_may_be_the_end_of_a_daemons() {
+        let noise = "noise\n".repeat(10_900);
+        assert_eq!(read(&format!("PROOF\n{noise}")), Console::Silent);
+        assert_eq!(read(&format!("ise\nPROOF\n{noise}")), Console::Proof(key_of(ID)));
     }
 }

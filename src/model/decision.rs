@@ -31,7 +31,7 @@ reasons!(Accept: Inventory, Tag, Console, Preseed, Receipt, Operator);
 reasons!(Revoke: Terminated, Expired, Orphan, Squatter);
 reasons!(
     Hold: NoKey, NoInstance, NotRunning, Unknown, Policy, TooOld, Expired, Ambiguous, Conflict, NoProof, WrongProof,
-    WrongFingerprint, WrongInstance, UnsafeId, BadKey, Orphan, PruneLimit, RoleLimit, Deferred
+    SharedKey, WrongFingerprint, WrongInstance, UnsafeId, BadKey, Orphan, PruneLimit, RoleLimit, Deferred
 );
 reasons!(Keep: Healthy, Stopped);
 reasons!(Ignore: Unmanaged, Protected, Rejected, Unwatched, NotWaiting);
@@ -78,7 +78,7 @@ impl Verdict {
     /// What wants a person comes first.
     pub fn rank(self) -> u8 {
         match self {
-            Self::Hold(Hold::Conflict | Hold::WrongProof | Hold::Ambiguous) => 0,
+            Self::Hold(Hold::Conflict | Hold::WrongProof | Hold::SharedKey | Hold::Ambiguous) => 0,
             Self::Hold(_) => 1,
             Self::Revoke(_) => 2,
             Self::Accept(_) => 3,

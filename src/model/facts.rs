@@ -62,6 +62,13 @@ impl Facts {
         }
     }
 
+    /// For a key whose instance EC2 has forgotten. Nothing is left to target pillar by.
+    pub fn of_forgotten(instance_id: InstanceId) -> Self {
+        let (account, auto_scaling_group, az, group, image, profile, region, roles, subnet, tags, vpc) =
+            Default::default();
+        Self { account, auto_scaling_group, az, group, image, instance_id, profile, region, roles, subnet, tags, vpc }
+    }
+
     pub fn digest(&self) -> [u8; 32] {
         Sha256::digest(serde_json::to_vec(self).unwrap_or_default()).into()
     }

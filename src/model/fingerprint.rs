@@ -11,7 +11,7 @@ pub const LARGEST_KEY: usize = 16 << 10;
 /// What `salt-call --local key.finger` prints. It is computed here because the master's own
 /// `key.finger` gives another value on Salt 3008.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Fingerprint([u8; 32]);
+pub struct Fingerprint(pub(super) [u8; 32]);
 
 impl Fingerprint {
     /// Hashes the key's base64 lines, each ending in LF, whatever line ends it came with.

@@ -33,6 +33,8 @@ pub struct Instance {
     pub state: State,
     /// The latest start, not the first.
     pub started: Timestamp,
+    /// When its root volume was attached. An instance that gets a new one keeps its id and its start time.
+    pub root_attached: Option<Timestamp>,
     pub zone: Option<String>,
     pub vpc: Option<String>,
     pub subnet: Option<String>,
@@ -60,6 +62,11 @@ impl Instance {
 
     pub fn age(&self, now: Timestamp) -> SignedDuration {
         now.duration_since(self.started).max(SignedDuration::ZERO)
+    }
+
+    /// The last time that it may have come up with another key: its latest start, or its root volume's replacement.
+    pub fn renewed(&self) -> Timestamp {
+        self.root_attached.map_or(self.started, |attached| attached.max(self.started))
     }
 
     /// Such as "running, started 41 s ago".

@@ -24,6 +24,8 @@ pub struct Inventory {
     pub named: BTreeSet<MinionId>,
     /// The keys that every scope was asked for the fingerprint tags of.
     pub proofs: BTreeSet<Fingerprint>,
+    /// The keys that a scope was asked for the instances that may have joined with them.
+    pub holders: BTreeSet<(Scope, Fingerprint)>,
     /// The ids that every scope was asked for, unless it found them first.
     pub asked: BTreeSet<InstanceId>,
     pub consoles: BTreeMap<InstanceId, Console>,
@@ -34,7 +36,7 @@ pub struct Inventory {
     pub failed_scopes: BTreeSet<Scope>,
     /// The organization could not be listed, so there may be scopes that nobody asked.
     pub lacks_accounts: bool,
-    /// A sweep went on without a slow scope, and will make another pass.
+    /// A sweep went on without a slow scope or some consoles, and will make another pass.
     pub is_cut_short: bool,
 }
 
@@ -58,6 +60,11 @@ impl Inventory {
     /// The same for the instances whose fingerprint tag names this key.
     pub fn knows_proof(&self, key: Fingerprint) -> bool {
         self.complete || self.proofs.contains(&key)
+    }
+
+    /// Whether this scope was asked for the instances that may have joined with this key.
+    pub fn knows_holders(&self, scope: &Scope, key: Fingerprint) -> bool {
+        self.complete || self.holders.contains(&(scope.clone(), key))
     }
 
     pub fn lookup(&self, id: &InstanceId) -> Lookup<'_> {

@@ -22,6 +22,8 @@ pub enum Query {
     Receipts(Vec<MinionId>),
     /// The instances whose fingerprint tag names one of these keys.
     Proving(Vec<Fingerprint>),
+    /// The instances with a receipt for one of these keys.
+    Holding(Vec<Fingerprint>),
 }
 
 impl Query {
@@ -33,8 +35,8 @@ impl Query {
     }
 
     /// Each key is asked for in two spellings.
-    pub fn by_proof(keys: &[Fingerprint]) -> impl Iterator<Item = Self> {
-        keys.chunks(Self::BATCH / 2).map(|keys| Self::Proving(keys.to_vec()))
+    pub fn by_key(keys: &[Fingerprint], query: fn(Vec<Fingerprint>) -> Self) -> impl Iterator<Item = Self> {
+        keys.chunks(Self::BATCH / 2).map(move |keys| query(keys.to_vec()))
     }
 
     /// Between them, these find every instance that fits one of the names or has a receipt for it.

@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 
 use globset::GlobSet;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use strum::{Display, EnumString, VariantNames};
 
-use super::{Group, Hook, Instance, Policy, Receipt, Template, Templates, Watch};
+use super::{
+    Evidence, Fingerprint, Group, Hook, Instance, InstanceId, MinionId, Policy, Receipt, ReceiptKey, Template,
+    Templates, Watch,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -41,6 +44,8 @@ pub struct Rules {
     pub key_wait: SignedDuration,
     pub watch_events: bool,
     pub receipts: bool,
+    /// From the credentials parameter.
+    pub receipt_key: Option<ReceiptKey>,
     pub revoke_on: RevokeOn,
     pub prune_orphans: bool,
     pub max_prune: usize,
@@ -78,11 +83,18 @@ impl Rules {
         self.group_of(instance).and_then(|group| group.admission).unwrap_or(self.admission)
     }
 
-    /// The evidence that an instance needs to join under this id. Only its tag speaks for a name that AWS does not know.
+    /// The evidence that an instance needs to join under this id. A name that AWS does not know always needs a proof.
     pub fn admission_as(&self, id: &str, instance: &Instance) -> Admission {
         let mut fitting = self.ids_of(instance).0.iter().filter(|template| template.fits(id, instance)).peekable();
-        let is_opaque = fitting.peek().is_some() && fitting.all(Template::is_opaque);
-        if is_opaque { Admission::Tag } else { self.admission_of(instance) }
+        match self.admission_of(instance) {
+            Admission::Inventory if fitting.peek().is_some() && fitting.all(Template::is_opaque) => Admission::Tag,
+            admission => admission,
+        }
+    }
+
+    /// Whether the instance is within `AdmissionWindow` of its latest start, or of getting a new root volume.
+    pub fn is_new(&self, instance: &Instance, now: Timestamp) -> bool {
+        now < instance.renewed() + self.window
     }
 
     /// Whether the master makes every key, so that no minion sends one.
@@ -100,8 +112,41 @@ impl Rules {
         if self.groups.is_empty() { "MinionIdTemplates" } else { "MinionIdTemplates or the groups' ids" }
     }
 
-    /// With `Receipts` off, a tag that is left over counts for nothing.
+    /// The receipt that ties a key to the instance, signed or not. With `Receipts` off, a leftover counts for nothing.
     pub fn receipt_of(&self, instance: &Instance) -> Option<Receipt> {
         instance.receipt().filter(|_| self.receipts)
+    }
+
+    pub fn signed_receipt(&self, instance: &Instance) -> Option<Receipt> {
+        self.receipt_of(instance)
+            .filter(|receipt| self.receipt_key.as_ref().is_some_and(|key| receipt.is_signed_with(key)))
+    }
+
+    /// The receipt, if it is evidence for or against a key under this id. It needs no signature where tags are trusted anyway.
+    pub fn trusted_receipt(&self, id: &str, instance: &Instance) -> Option<Receipt> {
+        match self.admission_as(id, instance) {
+            Admission::Inventory | Admission::Tag => self.receipt_of(instance),
+            Admission::Console | Admission::Preseed => self.signed_receipt(instance),
+        }
+    }
+
+    /// Whether the instance's signed receipt shows that this key joined on the proof that its group wants.
+    pub fn joined_on_proof(&self, id: &MinionId, key: Fingerprint, instance: &Instance) -> bool {
+        let proof = match self.admission_as(id, instance) {
+            Admission::Inventory => return false,
+            Admission::Tag => Evidence::Tag,
+            Admission::Console => Evidence::Console,
+            Admission::Preseed => Evidence::Preseed,
+        };
+        self.signed_receipt(instance).is_some_and(|receipt| receipt.is_for(id, key) && receipt.evidence == proof)
+    }
+
+    pub fn new_receipt(
+        &self,
+        about: (InstanceId, MinionId, Fingerprint),
+        evidence: Evidence,
+        now: Timestamp,
+    ) -> Receipt {
+        Receipt::new(about, evidence, now, self.receipt_key.as_ref())
     }
 }

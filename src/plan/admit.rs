@@ -7,14 +7,15 @@ use super::{
     case::{Case, Claim, Ownership, Stop, stop},
     evidence::{self, Contenders},
     facts, group, revoke,
+    shared::SharedKeys,
 };
-use crate::model::{Accept, Fingerprint, Hold, Ignore, Instance, KeyState, Receipt, State, Verdict, quoted};
+use crate::model::{Accept, Evidence, Fingerprint, Hold, Ignore, Instance, KeyState, Receipt, State, Verdict, quoted};
 
-pub fn pending(view: &View, case: &Case, plan: &mut MasterPlan) {
+pub fn pending(view: &View, case: &Case, shared: &SharedKeys, plan: &mut MasterPlan) {
     let mut admitted = case.accepted().next().is_some();
     let contenders = Contenders::default();
     for claim in case.claims.iter().filter(|claim| !claim.key.is(KeyState::Accepted)) {
-        match judge(view, case, claim, &contenders, plan) {
+        match judge(view, case, claim, &contenders, shared, plan) {
             Ok((reason, detail, fingerprint)) => {
                 admitted = true;
                 plan.write(
@@ -40,6 +41,7 @@ fn judge<'a>(
     case: &'a Case,
     claim: &Claim,
     contenders: &Contenders<'a>,
+    shared: &SharedKeys,
     plan: &mut MasterPlan,
 ) -> Result<(Accept, String, Fingerprint), Stop> {
     // Asked for at once, so that one print serves every check below, and the report.
@@ -60,25 +62,52 @@ fn judge<'a>(
     if !view.trigger.explains(name, case.instance) {
         passed.clone()?;
     }
-    let weighed = fingerprint
-        .clone()
-        .and_then(|fingerprint| evidence::weigh(view, case, claim, fingerprint, contenders, &mut plan.wants));
+    let weighed = fingerprint.clone().and_then(|fingerprint| {
+        let (reason, detail) = evidence::weigh(view, case, claim, fingerprint, contenders, &mut plan.wants)?;
+        if reason == Accept::Console {
+            shared.check(view, case.instance, fingerprint, &mut plan.wants)?;
+        }
+        Ok((reason, detail))
+    });
     let _ = plan.check(name, "evidence", weighed.clone().map(|(_, detail)| detail));
     let (reason, detail) = passed.and(weighed)?;
     Ok((reason, detail, fingerprint?))
 }
 
-fn grant(view: &View, case: &Case, claim: &Claim, fingerprint: Fingerprint, reason: Accept) -> Grant {
-    let receipt = Receipt { instance: case.instance.id.clone(), fingerprint, minion: claim.id.clone() };
-    let write_receipt = match claim.ownership {
-        _ if !view.rules.receipts || case.instance.receipt().as_ref() == Some(&receipt) => When::Never,
+fn grant(view: &View, Case { instance, .. }: &Case, claim: &Claim, fingerprint: Fingerprint, reason: Accept) -> Grant {
+    let evidence = match reason {
+        Accept::Console => Evidence::Console,
+        Accept::Tag => Evidence::Tag,
+        Accept::Inventory => Evidence::Inventory,
+        Accept::Preseed => Evidence::Preseed,
+        Accept::Operator => Evidence::Operator,
+        Accept::Receipt => Evidence::Adopted,
+    };
+    let receipt = view.rules.new_receipt((instance.id.clone(), claim.id.clone(), fingerprint), evidence, view.now);
+    let is_recorded = |old: &Receipt| {
+        let is_as_good = view.rules.receipt_key.as_ref().is_none_or(|key| old.is_signed_with(key));
+        old.evidence == evidence && evidence != Evidence::Operator && is_as_good
+    };
+    let write_receipt = match view.rules.trusted_receipt(&claim.id, instance) {
+        _ if !view.rules.receipts || reason == Accept::Receipt => When::Never,
+        _ if instance.receipt().is_some_and(|old| old.is_for(&claim.id, fingerprint) && is_recorded(&old)) => {
+            When::Never
+        }
+        // If this invocation died after the accept, the old receipt would go on speaking for the old key.
+        Some(old) if !old.is_for(&claim.id, fingerprint) => When::Before,
         // The id says whose it is, so a burst need not wait for EC2.
-        Ownership::Carried => When::After,
+        _ if claim.ownership == Ownership::Carried => When::After,
         // Without a receipt, nothing could ever revoke it.
         _ => When::Before,
     };
-    let facts = facts::of_newcomer(view, case, &claim.id, reason);
-    Grant { scope: case.instance.scope.clone(), receipt, facts, write_receipt }
+    // A receipt shows that the key is the instance's, but may be from a group that wanted no proof.
+    let is_earned = reason != Accept::Receipt || facts::needs_no_new_proof(view, &claim.id, fingerprint, instance);
+    Grant {
+        scope: instance.scope.clone(),
+        receipt,
+        facts: facts::of_newcomer(view, instance, is_earned),
+        write_receipt,
+    }
 }
 
 fn fits(view: &View, case: &Case, claim: &Claim) -> Result<String, Stop> {

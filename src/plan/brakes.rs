@@ -47,7 +47,7 @@ pub fn prune(view: &View, plan: &mut MasterPlan) {
         // one that was there before EC2 said so.
         match (&brake, decision.fingerprint, &decision.instance_id) {
             (Some(brake), ..) => decision.overrule(Hold::PruneLimit, format!("{}; {brake}", decision.detail)),
-            (_, None, _) => plan.wants.print(view.master.name, id),
+            (_, None, _) => _ = plan.wants.print(view.master.name, id),
             (_, _, Some(instance)) if !view.inventory.asked.contains(instance) => {
                 plan.wants.ids.extend([instance.clone()])
             }

@@ -1,7 +1,9 @@
 //! One instance, with every key that claims it.
 
-use super::{Listing, MasterKeys, MasterPlan, Removal, Wants, Write};
-use crate::model::{Decision, Fingerprint, Hold, Instance, InstanceId, Key, KeyState, MinionId, Revoke, Verdict};
+use super::{Grant, Listing, MasterKeys, MasterPlan, Removal, View, Wants, When, Write};
+use crate::model::{
+    Accept, Decision, Evidence, Fingerprint, Hold, Instance, InstanceId, Key, KeyState, MinionId, Revoke, Verdict,
+};
 
 pub struct Case<'a> {
     pub instance: &'a Instance,
@@ -63,6 +65,13 @@ impl<'a> Case<'a> {
         self.accepted_claims().map(|claim| claim.id.as_str()).chain(self.fixed)
     }
 
+    /// On any master.
+    pub fn has_accepted_key(&self) -> bool {
+        self.accepted().next().is_some()
+            || self.fixed_elsewhere.is_some()
+            || self.elsewhere.iter().any(|claim| claim.key.is(KeyState::Accepted))
+    }
+
     pub fn decision(&self, claim: &Claim, verdict: impl Into<Verdict>, detail: impl Into<String>) -> Decision {
         claim.decision(verdict, detail).on_instance(self.instance)
     }
@@ -108,6 +117,14 @@ impl Claim<'_> {
 
     pub fn sound(&self) -> Result<(), Stop> {
         self.key.flaw().map_or(Ok(()), |flaw| stop(Hold::BadKey, format!("{flaw}; delete it with salt-key -d")))
+    }
+
+    /// Plans the receipt by which an operator vouches for this key, which is accepted already.
+    pub fn bind(&self, view: &View, case: &Case, key: Fingerprint, detail: &str, plan: &mut MasterPlan) {
+        let receipt =
+            view.rules.new_receipt((case.instance.id.clone(), self.id.clone(), key), Evidence::Operator, view.now);
+        let grant = Grant { scope: case.instance.scope.clone(), receipt, facts: None, write_receipt: When::Before };
+        plan.write(case.decision(self, Accept::Operator, detail), Write::Bind(grant));
     }
 
     /// Plans to delete every entry under the name.

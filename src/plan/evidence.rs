@@ -3,11 +3,11 @@
 use std::cell::OnceCell;
 
 use super::{
-    Listing, View, Wants,
+    Listing, Urgency, View, Wants,
     case::{Case, Claim, Ownership, Stop, stop},
-    proof::Proof,
+    proof::{self, Proof},
 };
-use crate::model::{Accept, Admission, Fingerprint, Flaw, Hold, Instance, KeyState, MinionId, Receipt, Revoke, quoted};
+use crate::model::{Accept, Fingerprint, Flaw, Hold, Instance, KeyState, MinionId, Receipt, Revoke, quoted};
 
 /// The keys, on all masters, that could be one instance's own: accepted ones first, then pending
 /// ones. Found once, since strangers can submit thousands.
@@ -54,11 +54,21 @@ pub fn weigh<'a>(
     // A minion with several masters gives each the same key under the same id.
     let is_other = |other: &&Claim| other.id != claim.id || other.key.fingerprint() != Some(fingerprint);
     let others = || contenders.iter().copied().filter(is_other);
-    let receipt = view.rules.receipt_of(case.instance);
+    let receipt = view.rules.trusted_receipt(&claim.id, case.instance);
     let is_on_receipt = receipt.as_ref().is_some_and(|receipt| receipt.is_for(&claim.id, fingerprint));
     let is_operators_word = view.trigger.admits(&claim.id);
 
-    let proof = Proof::of(view, &claim.id, case.instance, wants)?;
+    let mut published = || Proof::of(view, &claim.id, case.instance, Urgency::Verdict, wants);
+    let has_joined = receipt.is_some() || case.has_accepted_key();
+    let (proof, set_aside) = if !has_joined || proof::outranks_joined_key(view, &claim.id, case.instance) {
+        (published()?, None)
+    } else if receipt.is_none() || is_operators_word {
+        // The console can still speak for a key, but no longer against one.
+        let proof = published()?;
+        (proof.filter(|proof| proof.fingerprint == fingerprint), proof)
+    } else {
+        (None, None)
+    };
     if let Some(Proof { source, .. }) = proof.filter(|proof| proof.unmasks(view, claim.key)) {
         return stop(Revoke::Squatter, format!("it contradicts the instance's {source}, and keeps another key out"));
     }
@@ -72,7 +82,8 @@ pub fn weigh<'a>(
             None => Ok((proof.reason, format!("the key matches the instance's {}", proof.source))),
         };
     }
-    if is_on_receipt {
+    // An operator who admits a key against the console needs a receipt that says so.
+    if is_on_receipt && set_aside.is_none() {
         return Ok((Accept::Receipt, "the instance joined with this id and key before".into()));
     }
     if let Some(Receipt { minion, fingerprint, .. }) = receipt {
@@ -83,9 +94,7 @@ pub fn weigh<'a>(
             None => {}
         }
     }
-    if let (Some(missing), false) =
-        (missing_proof(view.rules.admission_as(&claim.id, case.instance)), is_operators_word)
-    {
+    if let (Some(missing), false) = (proof::missing(view, &claim.id, case.instance), is_operators_word) {
         return stop(Hold::NoProof, missing);
     }
     unopposed(view, claim, fingerprint, contenders)?;
@@ -129,15 +138,6 @@ fn vacant_elsewhere<'a>(
         }
     }
     Ok(())
-}
-
-fn missing_proof(admission: Admission) -> Option<&'static str> {
-    match admission {
-        Admission::Inventory => None,
-        Admission::Tag => Some("the instance has no saltgate:fingerprint tag"),
-        Admission::Console => Some("the instance's console shows no saltgate-fingerprint line"),
-        Admission::Preseed => Some("nothing shows that the master made this key"),
-    }
 }
 
 fn unopposed(view: &View, claim: &Claim, fingerprint: Fingerprint, contenders: &[&Claim]) -> Result<(), Stop> {

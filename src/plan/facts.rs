@@ -1,19 +1,16 @@
 //! The facts that the extension keeps for each accepted key. Roles are earned, and are not lost by accident.
 
+use std::collections::HashMap;
+
 use self::Unearned::{Because, LacksProof, Unknown};
 use super::{
-    MasterPlan, View, Wants, Write, admit,
-    case::Case,
-    fix,
+    MasterPlan, Urgency, View, Wants, Write, admit, fix,
     proof::{Proof, vouches_for},
 };
 use crate::model::{
-    Accept, Admission, Decision, Facts, Fingerprint, Hold, Instance, KeyState, KeyWithFacts, Membership, MinionId,
-    StoredFacts, Verdict, some_of,
+    Accept, Admission, Decision, Facts, Fingerprint, Hold, Instance, KeyState, KeyWithFacts, Lookup, Membership,
+    MinionId, StoredFacts, Verdict, some_of,
 };
-
-/// A console that stays silent is read by each sweep, so a sweep reads only so many.
-const MOST_CONSOLES: usize = 400;
 
 /// An accepted key, with the instance that it is tied to.
 struct Minion<'a> {
@@ -32,19 +29,28 @@ enum Unearned {
     Unknown(String),
 }
 
+/// One accepted key's new facts.
+struct Update {
+    /// Its place among the plan's steps.
+    step: usize,
+    key: KeyWithFacts,
+    from: Membership,
+    to: Membership,
+}
+
 /// The facts for a key that is about to be accepted, or made.
-pub fn of_newcomer(view: &View, Case { instance, .. }: &Case, id: &str, reason: Accept) -> Option<Facts> {
-    // A receipt shows that the key is the instance's, but may be from a group that wanted no proof.
-    let is_waived = || id.parse().is_ok_and(|id| view.trigger.admits(&id));
-    let is_earned =
-        || reason != Accept::Receipt || is_waived() || wants_no_proof(view, view.rules.admission_as(id, instance));
-    let group = || view.rules.group_of(instance).filter(|_| is_earned());
+pub fn of_newcomer(view: &View, instance: &Instance, is_earned: bool) -> Option<Facts> {
+    let group = || view.rules.group_of(instance).filter(|_| is_earned);
     view.rules.salt_extension.then(|| Facts::of(instance, Membership::of(group())))
 }
 
-fn wants_no_proof(view: &View, admission: Admission) -> bool {
-    // Nothing shows later that the master made a key, unless it makes them all.
-    admission == Admission::Inventory || admission == Admission::Preseed && view.rules.only_preseeds()
+/// Whether a key earns its group's roles although its instance shows no proof now.
+pub fn needs_no_new_proof(view: &View, id: &MinionId, key: Fingerprint, instance: &Instance) -> bool {
+    let admission = view.rules.admission_as(id, instance);
+    admission == Admission::Inventory
+        || admission == Admission::Preseed && view.rules.only_preseeds()
+        || view.rules.joined_on_proof(id, key, instance)
+        || view.trigger.admits(id)
 }
 
 /// Brings the facts of the accepted keys up to date.
@@ -53,76 +59,85 @@ pub fn update(view: &View, plan: &mut MasterPlan) {
     if !view.rules.salt_extension || view.inventory.is_cut_short {
         return;
     }
-    let mut order = Vec::from_iter(0..plan.steps.len());
-    // Each sweep draws anew, so that silent consoles do not starve the rest.
-    fastrand::Rng::with_seed(view.now.as_second().unsigned_abs()).shuffle(&mut order);
     let mut updates = Vec::new();
-    for n in order {
-        let step = &mut plan.steps[n];
+    for (n, step) in plan.steps.iter_mut().enumerate() {
         let is_refused =
             step.decision.verdict.is_news() && !step.decision.verdict.is_change() && !view.trigger.is_sweep();
-        let stays = matches!(step.write.as_deref(), None | Some(Write::Bind(_))) && !is_refused;
-        let Some(minion) = stays.then(|| Minion::of(view, &step.decision)).flatten() else { continue };
-        let Some(membership) = minion.membership(view, &mut step.decision, &mut plan.wants) else { continue };
-        let facts = Facts::of(minion.instance, membership);
-        if minion.stored.is_none_or(|stored| stored.digest != facts.digest()) {
-            updates.push((n, minion, facts));
+        if matches!(step.write.as_deref(), None | Some(Write::Bind(_))) && !is_refused {
+            updates.extend(Update::of(view, n, &mut step.decision, &mut plan.wants));
         }
     }
 
-    let losers = updates.iter().filter(|(_, minion, facts)| minion.lost_roles(facts).next().is_some()).count();
+    // Each group has a count of its own, so that a change to many in one does not keep a role in another.
+    let group = |update: &Update| update.from.group.as_deref().map(str::to_ascii_lowercase);
+    let mut losers = HashMap::<_, usize>::new();
+    for update in updates.iter().filter(|update| !update.lost_roles().is_empty()) {
+        *losers.entry(group(update)).or_default() += 1;
+    }
     let limit = view.rules.max_role_loss;
-    let is_too_many = losers > limit && view.trigger.is_sweep();
-    for (n, minion, facts) in updates {
-        let (decision, lost) = (&mut plan.steps[n].decision, some_of(minion.lost_roles(&facts)));
-        if is_too_many && !lost.is_empty() {
+    for update in updates {
+        let (decision, lost) = (&mut plan.steps[update.step].decision, update.lost_roles());
+        let losers = losers.get(&group(&update)).copied().unwrap_or_default();
+        if losers > limit && view.trigger.is_sweep() && !lost.is_empty() {
             let detail = format!(
-                "it would lose the roles {lost}, but {losers} minions would lose some, and MaxRoleLoss is {limit}"
+                "it would lose the roles {lost}, but {losers} minions of its group would lose some, and MaxRoleLoss is {limit}"
             );
             decision.overrule(Hold::RoleLimit, detail);
             continue;
         }
-        let (from, to) = (minion.had(), Membership { group: facts.group.clone(), roles: facts.roles.clone() });
-        if from != to {
-            decision.detail += &format!("; its facts go from {from} to {to}");
+        if update.from != update.to {
+            decision.detail += &format!("; its facts go from {} to {}", update.from, update.to);
             decision.is_about_roles = true;
         }
-        plan.facts.push(KeyWithFacts { id: minion.id, fingerprint: minion.key, facts: Some(facts) });
+        plan.facts.push(update.key);
     }
 }
 
-impl<'a> Minion<'a> {
-    fn of(view: &View<'a>, decision: &Decision) -> Option<Self> {
+impl Update {
+    fn of(view: &View, step: usize, decision: &mut Decision, wants: &mut Wants) -> Option<Self> {
         let id: MinionId = decision.minion_id.as_deref()?.parse().ok()?;
         let key = view.keys.get(id.as_str()).filter(|key| key.is(KeyState::Accepted) && key.flaw().is_none())?;
+        let (fingerprint, stored) = (key.fingerprint()?, key.facts.as_deref());
         let is_kept = matches!(decision.verdict, Verdict::Keep(_) | Verdict::Accept(_) | Verdict::Hold(Hold::Conflict));
         // A key that is in doubt, protected or left without a template must still lose the roles of a group that it has left.
-        let stored = key.facts.as_deref();
         let owner = decision.instance_id.as_ref().filter(|_| is_kept).or(stored.map(|stored| &stored.instance))?;
-        let instance = view.inventory.instances.get(owner).filter(|instance| !(is_kept && instance.state.is_dead()))?;
-        Some(Self { id, key: key.fingerprint()?, instance, stored, is_kept })
+        let instance = view.inventory.instances.get(owner).filter(|instance| !instance.state.is_dead());
+        let of_the_living = instance.and_then(|instance| {
+            let minion = Minion { id: id.clone(), key: fingerprint, instance, stored, is_kept };
+            Some(Facts::of(instance, minion.membership(view, decision, wants)?))
+        });
+        let facts = of_the_living.or_else(|| without_instance(view, stored?))?;
+        let from = stored.map(|stored| stored.membership.clone()).unwrap_or_default();
+        let to = Membership { group: facts.group.clone(), roles: facts.roles.clone() };
+        let is_new = stored.is_none_or(|stored| stored.digest != facts.digest());
+        is_new.then_some(Self { step, key: KeyWithFacts { id, fingerprint, facts: Some(facts) }, from, to })
     }
 
-    fn had(&self) -> Membership {
-        self.stored.map(|stored| stored.membership.clone()).unwrap_or_default()
+    fn lost_roles(&self) -> String {
+        some_of(self.from.roles.iter().filter(|role| !self.to.roles.contains(role)))
     }
+}
 
-    fn lost_roles(&self, facts: &Facts) -> impl Iterator<Item = &String> {
-        self.stored.into_iter().flat_map(|stored| &stored.membership.roles).filter(|role| !facts.roles.contains(role))
+/// The facts of a key that has outlived the instance that they were stored for.
+fn without_instance(view: &View, stored: &StoredFacts) -> Option<Facts> {
+    match view.inventory.lookup(&stored.instance) {
+        Lookup::Found(instance) if instance.state.is_dead() => Some(Facts::of(instance, Membership::default())),
+        Lookup::Absent => Some(Facts::of_forgotten(stored.instance.clone())),
+        Lookup::Found(_) | Lookup::Unknown | Lookup::NotAsked => None,
     }
+}
 
+impl Minion<'_> {
     /// The group and the roles that its facts should have, or `None` if it should get no facts.
     fn membership(&self, view: &View, decision: &mut Decision, wants: &mut Wants) -> Option<Membership> {
         let is_known = self.stored.is_some_and(|stored| stored.instance == self.instance.id);
         if !is_known && !self.is_surely_its_own(view, decision, wants) {
             return None;
         }
-        let (had, due) = (self.had(), Membership::of(view.rules.group_of(self.instance)));
+        let had = self.stored.map(|stored| stored.membership.clone()).unwrap_or_default();
+        let due = Membership::of(view.rules.group_of(self.instance));
         if view.rules.groups.is_empty() {
             return Some(had);
-        }
-        if self.instance.state.is_dead() {
-            return Some(Membership::default());
         }
         let stays = had.group.as_ref().zip(due.group.as_ref()).is_some_and(|(had, due)| had.eq_ignore_ascii_case(due));
         let still_due = had.roles.into_iter().filter(|role| due.roles.contains(role)).collect();
@@ -159,13 +174,13 @@ impl<'a> Minion<'a> {
         if !self.is_kept || self.contradicts_receipt(view, decision) {
             return false;
         }
-        if view.rules.receipt_of(instance).is_some() || view.trigger.admits(id) {
+        if view.rules.trusted_receipt(id, instance).is_some() || view.trigger.admits(id) {
             return true;
         }
         let console = view.inventory.consoles.get(&instance.id).copied();
         self.proof(view, wants).is_ok_and(|proof| proof.is_none_or(|proof| proof == *key))
             && (view.rules.templates.carried(id).contains(&instance.id)
-                || vouches_for(view.rules, instance, console, id, *key))
+                || vouches_for(view.rules, (instance, console), (id, *key), view.now))
     }
 
     fn contradicts_receipt(&self, view: &View, decision: &Decision) -> bool {
@@ -176,10 +191,7 @@ impl<'a> Minion<'a> {
 
     /// The key that the instance's proof names, if it gives one.
     fn proof(&self, view: &View, wants: &mut Wants) -> Result<Option<Fingerprint>, Unearned> {
-        let has_room = view.inventory.consoles.len() + wants.consoles.len() < MOST_CONSOLES;
-        let unheard = &mut Wants::default();
-        let proof = Proof::of(view, &self.id, self.instance, if has_room { wants } else { unheard });
-        proof
+        Proof::of(view, &self.id, self.instance, Urgency::Upkeep, wants)
             .map(|proof| proof.map(|proof| proof.fingerprint))
             .map_err(|(hold, why)| if hold.is(Hold::Unknown) { Unknown(why) } else { Because(why) })
     }
@@ -197,12 +209,15 @@ impl<'a> Minion<'a> {
             return Err(Because("its id is not one of that group's".into()));
         }
         admit::policy(view, instance).map_err(|(_, why)| Because(why))?;
-        let admission = view.rules.admission_as(id, instance);
+        if view.rules.joined_on_proof(id, *key, instance) || decision.verdict.is(Accept::Operator) {
+            return Ok(());
+        }
         match self.proof(view, wants)? {
             Some(proof) if proof == *key => Ok(()),
             Some(_) => Err(Because("its instance's proof is for another key".into())),
-            None if wants_no_proof(view, admission) || view.trigger.admits(id) => Ok(()),
-            None => Err(LacksProof(admission)),
+            None if decision.verdict.is(Hold::Conflict) => Err(Because("nothing shows which key is real".into())),
+            None if needs_no_new_proof(view, id, *key, instance) => Ok(()),
+            None => Err(LacksProof(view.rules.admission_as(id, instance))),
         }
     }
 }

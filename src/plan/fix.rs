@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{MasterPlan, Trigger, View, Wants, admit, group, proof::Proof};
+use super::{MasterPlan, Trigger, Urgency, View, Wants, admit, group, proof::Proof};
 use crate::model::{Decision, Hold, Ignore, KeyState, MinionId, Verdict};
 
 /// Until this age, a key that only waits for EC2 or for a proof is on its way in. A busy fleet always has some.
@@ -32,6 +32,10 @@ fn command(view: &View, decision: &Decision) -> Option<String> {
         Hold::WrongProof if is_pending || decision.fingerprint.is_some() && has_readable_proof(view, decision) => {
             Some(delete(&id?))
         }
+        Hold::SharedKey => Some(
+            "the key was probably left in the image: remove minion.pem and minion.pub from it, and replace the instance"
+                .into(),
+        ),
         Hold::RoleLimit => Some("saltgate sweep --allow-role-loss".into()),
         Hold::Unknown => Some("saltgate doctor".into()),
         Hold::Expired | Hold::Deferred | Hold::UnsafeId | Hold::WrongFingerprint | Hold::WrongInstance => None,
@@ -52,8 +56,9 @@ pub fn admit(id: &MinionId, decision: &Decision) -> Option<String> {
 
 fn has_readable_proof(view: &View, decision: &Decision) -> bool {
     let instance = decision.instance_id.as_ref().and_then(|id| view.inventory.instances.get(id));
-    let id = decision.minion_id.as_deref().unwrap_or_default();
-    instance.is_some_and(|instance| Proof::of(view, id, instance, &mut Wants::default()).is_ok())
+    let id = decision.minion_id.as_deref().and_then(|name| name.parse().ok());
+    let is_readable = |(instance, id)| Proof::of(view, &id, instance, Urgency::Upkeep, &mut Wants::default()).is_ok();
+    instance.zip(id).is_some_and(is_readable)
 }
 
 pub fn explain(view: &View, decision: &Decision) -> Option<String> {

@@ -107,7 +107,7 @@ fn no_such_key(name: &str) -> Decision {
 fn read_every_key(view: &View, plan: &mut MasterPlan) {
     let unread = plan.steps.iter().map(|step| &step.decision).filter(|decision| decision.fingerprint.is_none());
     let ids = unread.filter_map(|decision| decision.minion_id.as_ref()?.parse().ok());
-    ids.for_each(|id| plan.wants.print(view.master.name, id));
+    ids.for_each(|id| _ = plan.wants.print(view.master.name, id));
 }
 
 fn point_out_shared_keys(view: &View, plan: &mut MasterPlan) {

@@ -2,13 +2,13 @@
 
 use super::{
     MasterPlan, View,
-    adopt::{self, Adoptable},
+    adopt::Adoptable,
     case::{Case, Claim, Ownership, Stop, stop},
     group, opaque, preseed,
-    proof::Proof,
+    proof::{self, Proof},
     revoke,
 };
-use crate::model::{Hold, Keep, KeyState, Revoke, State, Verdict};
+use crate::model::{Admission, Hold, Keep, KeyState, Revoke, State, Verdict};
 
 /// Returns the key that the instance could be given a receipt for.
 pub fn accepted<'a>(view: &View, case: &'a Case, plan: &mut MasterPlan) -> Option<Adoptable<'a>> {
@@ -27,8 +27,17 @@ pub fn accepted<'a>(view: &View, case: &'a Case, plan: &mut MasterPlan) -> Optio
             claim.delete(case.decision(claim, verdict, detail), plan);
             continue;
         }
-        if proven.is_ok() && adopt::is_adoptable(view, case, claim, unrivalled.is_ok()) {
-            adoptable = Some((case, claim));
+        let key = Adoptable { case, claim, is_unrivalled: unrivalled.is_ok() };
+        if proven.is_ok() && key.is_worth_reading(view) {
+            adoptable = Some(key);
+        }
+        // An operator's word for a key that the console contradicts goes on the receipt, for later sweeps to heed.
+        let is_disputed = proven.as_ref().is_err_and(|(verdict, _)| verdict.is(Hold::Conflict));
+        if let (Some(key), true) =
+            (claim.key.fingerprint(), is_disputed && proof::is_overruled(view, &claim.id, case.instance))
+        {
+            claim.bind(view, case, key, "an operator confirmed this accepted key against the instance's console", plan);
+            continue;
         }
         let unexpired = unexpired
             .map_err(|(verdict, detail)| (verdict, detail + "; the key goes once a receipt shows that it is its own"));
@@ -61,18 +70,23 @@ fn off_receipt(view: &View, case: &Case, claim: &Claim) -> &'static str {
     }
 }
 
-fn proven(view: &View, case: &Case, claim: &Claim, plan: &mut MasterPlan) -> Result<String, Stop> {
-    match Proof::at_hand(view, case.instance, claim, plan)? {
-        Some(proof) if proof.unmasks(view, claim.key) => stop(
-            Revoke::Squatter,
-            format!("the instance's {} names the key that was denied in its place", proof.source),
-        ),
-        Some(proof) => {
-            let checked = proof.check(claim.fingerprint(&mut plan.wants)?);
-            checked.map_err(|(verdict, detail)| (verdict, format!("this key is accepted, but {detail}")))?;
-            Ok("the key matches the instance's proof".into())
-        }
-        None => Ok("no proof speaks against the key".into()),
+fn proven(view: &View, Case { instance, .. }: &Case, claim: &Claim, plan: &mut MasterPlan) -> Result<String, Stop> {
+    let Some(proof @ Proof { source, .. }) = Proof::at_hand(view, instance, claim, &mut plan.wants)? else {
+        return Ok("no proof speaks against the key".into());
+    };
+    let key = claim.fingerprint(&mut plan.wants)?;
+    let Err((_, contradiction)) = proof.check(key) else { return Ok("the key matches the instance's proof".into()) };
+    let rules = view.rules;
+    let has_receipt = rules.trusted_receipt(&claim.id, instance).is_some_and(|receipt| receipt.is_for(&claim.id, key));
+    let needs_proof = rules.admission_as(&claim.id, instance) != Admission::Inventory;
+    if !proof::outranks_joined_key(view, &claim.id, instance) {
+        stop(Hold::Conflict, format!("the accepted key stays, but {contradiction}"))
+    } else if proof.unmasks(view, claim.key) {
+        stop(Revoke::Squatter, format!("the instance's {source} names the key that was denied in its place"))
+    } else if view.trigger.is_sweep() && needs_proof && !has_receipt && rules.is_new(instance, view.now) {
+        stop(Revoke::Squatter, format!("it has no receipt, and {contradiction}"))
+    } else {
+        stop(Hold::WrongProof, format!("this key is accepted, but {contradiction}"))
     }
 }
 

@@ -21,6 +21,7 @@ mod owner;
 mod preseed;
 mod proof;
 mod revoke;
+mod shared;
 mod steps;
 mod tags;
 #[cfg(test)]
@@ -31,10 +32,10 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use self::{adopt::Adoptable, case::Case};
+use self::{adopt::Adoptable, case::Case, shared::SharedKeys};
 pub use self::{
     proof::vouches_for,
-    steps::{Grant, HookPlan, MasterPlan, Plan, Preseed, Removal, Step, Wants, When, Write},
+    steps::{Grant, HookPlan, MasterPlan, Plan, Preseed, Removal, Step, Urgency, Wants, When, Write},
 };
 use crate::model::{
     Admit, HookEvent, Instance, InstanceId, Inventory, Jobs, Key, KeyState, Keys, Lookup, MinionId, Origin, Rules,
@@ -159,6 +160,17 @@ impl Trigger {
         matches!(self, Self::Explain(text) if text == name || text.eq_ignore_ascii_case(instance.id.as_str()))
     }
 
+    /// Whether a command that names keys or an instance names this instance, or one of these ids of its keys.
+    fn is_about<'a>(&self, instance: &InstanceId, ids: impl IntoIterator<Item = &'a MinionId>) -> bool {
+        let named = match self {
+            Self::Explain(text) => text.as_str(),
+            Self::Retry(id) | Self::Admit(Admit { id, .. }) => id.as_str(),
+            Self::Prune(named) => return ids.into_iter().any(|id| named.contains(id)),
+            Self::Event(_) | Self::Sweep | Self::List | Self::Hooks => return true,
+        };
+        named.eq_ignore_ascii_case(instance.as_str()) || ids.into_iter().any(|id| id.as_str() == named)
+    }
+
     fn admits(&self, id: &MinionId) -> bool {
         matches!(self, Self::Admit(admit) if admit.id == *id)
     }
@@ -208,7 +220,7 @@ pub fn plan(rules: &Rules, trigger: &Trigger, snapshot: &Snapshot) -> Plan {
 
 /// Decides on one master's keys, and returns those that could be given a receipt.
 fn decide<'a>(view: &View, cases: &'a [Case], plan: &mut MasterPlan) -> Vec<Adoptable<'a>> {
-    let mut adoptable = Vec::new();
+    let (mut adoptable, shared) = (Vec::new(), SharedKeys::new(cases));
     for case in cases {
         if case.instance.state.is_dead() {
             revoke::dead(view, case, plan);
@@ -217,7 +229,7 @@ fn decide<'a>(view: &View, cases: &'a [Case], plan: &mut MasterPlan) -> Vec<Adop
             admit::expect(view, case, plan);
         } else {
             adoptable.extend(keep::accepted(view, case, plan));
-            admit::pending(view, case, plan);
+            admit::pending(view, case, &shared, plan);
         }
     }
     keyless::subject(view, plan);
@@ -235,6 +247,7 @@ fn decide<'a>(view: &View, cases: &'a [Case], plan: &mut MasterPlan) -> Vec<Adop
     }
     group::label(view, plan);
     tags::point_out(view, plan);
+    proof::point_out_missing_consoles(view, plan);
     fix::advise(view, plan);
     adoptable
 }

@@ -2,15 +2,15 @@
 //! operator ties such a key to an instance. From then on it is a name-only key like any other.
 
 use super::{
-    Grant, MasterPlan, View, When, Write,
+    MasterPlan, View,
     case::{Case, Claim, Ownership, Stop, stop},
     claims, group,
     owner::{self, Owner},
     proof::Proof,
 };
 use crate::model::{
-    Accept, Candidates, FINGERPRINT_TAG, Fingerprint, Fleet, Hold, Ignore, Instance, InstanceId, KeyState, Lookup,
-    Receipt, State, some_of,
+    Candidates, FINGERPRINT_TAG, Fingerprint, Fleet, Hold, Ignore, Instance, InstanceId, KeyState, Lookup, State,
+    some_of,
 };
 
 pub fn owner<'a>(view: &View<'a>, claim: &Claim, fleet: &Fleet<'a>, plan: &mut MasterPlan) -> Owner<'a> {
@@ -110,8 +110,7 @@ fn operators_choice<'a>(
 /// whether one was due. The instance's end will revoke the key, so a mistyped id must not get through.
 pub fn bind(view: &View, case: &Case, claim: &Claim, plan: &mut MasterPlan) -> Result<bool, Stop> {
     let (instance, fingerprint) = (case.instance, claim.fingerprint(&mut plan.wants)?);
-    let receipt = Receipt { instance: instance.id.clone(), fingerprint, minion: claim.id.clone() };
-    if instance.receipt().as_ref() == Some(&receipt) {
+    if view.rules.trusted_receipt(&claim.id, instance).is_some_and(|receipt| receipt.is_for(&claim.id, fingerprint)) {
         return Ok(false);
     }
     claim.sound()?;
@@ -133,10 +132,6 @@ pub fn bind(view: &View, case: &Case, claim: &Claim, plan: &mut MasterPlan) -> R
             return stop(Hold::Conflict, format!("another key is accepted as {}", other.as_seen_from(claim)));
         }
     }
-    let decision = case.decision(claim, Accept::Operator, "an operator tied this accepted key to the instance");
-    plan.write(
-        decision,
-        Write::Bind(Grant { scope: instance.scope.clone(), receipt, facts: None, write_receipt: When::Before }),
-    );
+    claim.bind(view, case, fingerprint, "an operator tied this accepted key to the instance", plan);
     Ok(true)
 }

@@ -29,6 +29,8 @@ pub fn make_key(view: &View, case: &Case, plan: &mut MasterPlan) -> bool {
     let stale = match parameter_of(view, case.instance) {
         None if case.accepted().next().is_some() => return false,
         None => None,
+        // Even an unsigned receipt may mean that the accepted key was delivered after all.
+        Some(_) if case.accepted().next().is_some() && view.rules.receipt_of(case.instance).is_some() => return false,
         Some(parameter) if is_stale(view, parameter) && case.accepted().all(|accepted| accepted == id.as_str()) => {
             Some(parameter.clone())
         }
@@ -47,7 +49,7 @@ pub fn make_key(view: &View, case: &Case, plan: &mut MasterPlan) -> bool {
     }
     let detail = format!("the master made its key; {}", case.instance.summary(view.now));
     let write_receipt = if view.rules.receipts { When::After } else { When::Never };
-    let facts = facts::of_newcomer(view, case, &id, Accept::Preseed);
+    let facts = facts::of_newcomer(view, case.instance, true);
     let preseed = Preseed {
         id,
         instance: case.instance.id.clone(),
@@ -71,7 +73,7 @@ fn name_for(view: &View, case: &Case) -> Option<String> {
         && admit::is_welcome(view, instance)
         && case.ban.is_none()
         && case.fixed.is_none()
-        && rules.receipt_of(instance).is_none();
+        && rules.signed_receipt(instance).is_none();
     is_due.then(|| rules.ids_of(instance).names(instance).next())?.filter(|name| !rules.protected.is_match(name))
 }
 

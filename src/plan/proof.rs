@@ -1,11 +1,14 @@
 //! An instance's own word on which key is its key.
 
+use jiff::Timestamp;
+
 use super::{
-    MasterPlan, View, Wants,
+    MasterPlan, Urgency, View, Wants,
     case::{Claim, Stop, stop},
 };
 use crate::model::{
-    Accept, Admission, Console, FINGERPRINT_TAG, Fingerprint, Hold, Instance, Key, KeyState, MinionId, Rules, quoted,
+    Accept, Admission, Console, Evidence, FINGERPRINT_TAG, Fault, Fingerprint, Hold, Instance, Key, KeyState, MinionId,
+    Rules, quoted,
 };
 
 #[derive(Clone, Copy)]
@@ -18,30 +21,79 @@ pub struct Proof {
 /// Whether the instance's proof, or else its receipt, names this key.
 pub fn vouches_for(
     rules: &Rules,
-    instance: &Instance,
-    console: Option<Console>,
-    id: &MinionId,
-    key: Fingerprint,
+    (instance, console): (&Instance, Option<Console>),
+    (id, key): (&MinionId, Fingerprint),
+    now: Timestamp,
 ) -> bool {
+    let receipt = rules.trusted_receipt(id, instance);
     match Proof::given(rules.admission_as(id, instance), instance, console) {
-        Ok(Some(proof)) => proof.fingerprint == key,
-        Ok(None) => rules.receipt_of(instance).is_some_and(|receipt| receipt.is_for(id, key)),
+        Ok(Some(proof)) if receipt.is_none() || outranks(rules, id, instance, now) => proof.fingerprint == key,
+        Ok(_) => receipt.is_some_and(|receipt| receipt.is_for(id, key)),
         Err(_) => false,
     }
 }
 
-impl Proof {
-    /// The proof that bears on a key under this id.
-    pub fn of(view: &View, id: &str, instance: &Instance, wants: &mut Wants) -> Result<Option<Self>, Stop> {
-        Self::under(view.rules.admission_as(id, instance), view, instance, wants)
-    }
+/// Whether a proof stands above the key that the instance has joined with. A tag always does. A console does only
+/// while the instance is new, since a rebuilt one has a new key, and no operator has admitted a key since.
+fn outranks(rules: &Rules, id: &str, instance: &Instance, now: Timestamp) -> bool {
+    let receipt = || rules.signed_receipt(instance);
+    let is_admitted =
+        || receipt().is_some_and(|it| it.evidence == Evidence::Operator && it.joined >= instance.renewed());
+    rules.admission_as(id, instance) != Admission::Console || rules.is_new(instance, now) && !is_admitted()
+}
 
-    fn under(admission: Admission, view: &View, instance: &Instance, wants: &mut Wants) -> Result<Option<Self>, Stop> {
-        let console = view.inventory.consoles.get(&instance.id).copied();
-        if admission == Admission::Console && console.is_none() {
-            wants.consoles.insert(instance.id.clone());
+/// The same, where an operator may be admitting a key right now.
+pub fn outranks_joined_key(view: &View, id: &MinionId, instance: &Instance) -> bool {
+    outranks(view.rules, id, instance, view.now) && !is_overruled(view, id, instance)
+}
+
+/// Whether an operator's `admit` sets the console aside. It can only for an instance that saltgate has seen join.
+pub fn is_overruled(view: &View, id: &MinionId, instance: &Instance) -> bool {
+    view.trigger.admits(id)
+        && view.rules.admission_as(id, instance) == Admission::Console
+        && view.rules.signed_receipt(instance).is_some()
+}
+
+/// Why no proof admits a key, unless the admission needs none.
+pub fn missing(view: &View, id: &str, instance: &Instance) -> Option<&'static str> {
+    Some(match (view.rules.admission_as(id, instance), view.inventory.consoles.get(&instance.id)) {
+        (Admission::Inventory, _) => return None,
+        (Admission::Tag, _) => "the instance has no saltgate:fingerprint tag",
+        (Admission::Console, Some(Console::Delayed)) => {
+            "the instance's console shows no saltgate-fingerprint line; on a Xen type the text comes minutes late"
         }
-        Self::given(admission, instance, console)
+        (Admission::Console, Some(Console::Unsupported)) => "EC2 has no console for the instance",
+        (Admission::Console, _) => "the instance's console shows no saltgate-fingerprint line",
+        (Admission::Preseed, _) => "nothing shows that the master made this key",
+    })
+}
+
+pub fn point_out_missing_consoles(view: &View, plan: &mut MasterPlan) {
+    let unsupported = view.inventory.consoles.iter().filter(|(_, console)| **console == Console::Unsupported);
+    for instance in unsupported.filter_map(|(id, _)| view.inventory.instances.get(id)) {
+        let message = format!(
+            "ec2:GetConsoleOutput is not supported for {}, so it cannot prove a key; put it in a group whose admission \
+             is tag",
+            instance.id
+        );
+        plan.warnings.push(Fault::AwsFailed.because(message).in_scope(&instance.scope).on_instance(&instance.id));
+    }
+}
+
+impl Proof {
+    /// The proof that bears on a key under this id. The plan asks for a console that has not been read.
+    pub fn of(
+        view: &View,
+        id: &MinionId,
+        instance: &Instance,
+        urgency: Urgency,
+        wants: &mut Wants,
+    ) -> Result<Option<Self>, Stop> {
+        let (admission, console) = (view.rules.admission_as(id, instance), view.inventory.consoles.get(&instance.id));
+        if admission == Admission::Console && console.is_none() && view.trigger.is_about(&instance.id, [id]) {
+            wants.console(instance.id.clone(), urgency);
+        }
+        Self::given(admission, instance, console.copied())
     }
 
     fn given(admission: Admission, instance: &Instance, console: Option<Console>) -> Result<Option<Self>, Stop> {
@@ -53,21 +105,31 @@ impl Proof {
         }
     }
 
-    /// The proof for a key that is accepted already. A console costs a call for each instance, so
-    /// it is read only when something puts the key in question.
-    pub fn at_hand(
-        view: &View,
-        instance: &Instance,
-        claim: &Claim,
-        plan: &mut MasterPlan,
-    ) -> Result<Option<Self>, Stop> {
-        let is_in_question = claim.key.has(KeyState::Denied)
-            || view.inventory.consoles.contains_key(&instance.id)
-            || view.trigger.explains(claim.id.as_str(), instance)
-            || view.trigger.admits(&claim.id);
-        match view.rules.admission_as(&claim.id, instance) {
-            Admission::Console if !is_in_question => Ok(None),
-            admission => Self::under(admission, view, instance, &mut plan.wants),
+    /// The proof for a key that is accepted already. A console costs a call for each instance, so it is read only if
+    /// it could cost the key its place, or an operator asks.
+    pub fn at_hand(view: &View, instance: &Instance, claim: &Claim, wants: &mut Wants) -> Result<Option<Self>, Stop> {
+        let id = &claim.id;
+        if view.rules.admission_as(id, instance) != Admission::Console {
+            return Self::of(view, id, instance, Urgency::Verdict, wants);
+        }
+        let is_asked = view.trigger.explains(id, instance) || view.trigger.admits(id);
+        let is_read = view.inventory.consoles.contains_key(&instance.id);
+        if !outranks(view.rules, id, instance, view.now) {
+            let proof = (is_asked || is_read).then(|| Self::of(view, id, instance, Urgency::Verdict, wants));
+            return Ok(proof.and_then(Result::ok).flatten());
+        }
+        // A key that was swapped in just before an accept shows only in that it is not the receipt's.
+        let is_off_receipt = view.trigger.is_sweep()
+            && view.rules.signed_receipt(instance).is_none_or(|receipt| {
+                claim.fingerprint(wants).is_ok_and(|fingerprint| !receipt.is_for(id, fingerprint))
+            });
+        if is_asked || is_read || claim.key.has(KeyState::Denied) {
+            Self::of(view, id, instance, Urgency::Verdict, wants)
+        } else if is_off_receipt {
+            // Nothing else speaks against the key, so it stays healthy if this sweep has no read to spare.
+            Ok(Self::of(view, id, instance, Urgency::Upkeep, wants).unwrap_or_default())
+        } else {
+            Ok(None)
         }
     }
 
@@ -86,7 +148,7 @@ impl Proof {
             Some(Console::Proof(fingerprint)) => {
                 Ok(Some(Self { fingerprint, reason: Accept::Console, source: "console" }))
             }
-            Some(Console::Silent) => Ok(None),
+            Some(Console::Silent | Console::Delayed | Console::Unsupported) => Ok(None),
             // Not the same as no proof, which would let an outdated receipt decide.
             Some(Console::Unreadable) => stop(Hold::Unknown, "the instance's console could not be read"),
             None => stop(Hold::Unknown, "the instance's console was not read yet"),

@@ -59,7 +59,18 @@ pub struct Wants {
     pub names: BTreeSet<MinionId>,
     /// Keys to ask every scope for, by fingerprint tag.
     pub proofs: BTreeSet<Fingerprint>,
-    pub consoles: BTreeSet<InstanceId>,
+    /// Keys to ask one scope for the instances that may have joined with them.
+    pub holders: BTreeSet<(Scope, Fingerprint)>,
+    pub consoles: BTreeMap<InstanceId, Urgency>,
+}
+
+/// What a console is wanted for. A pass can read only so many, and takes them in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    /// A key's verdict waits for it.
+    Verdict,
+    /// Roles, a receipt, or a second look at a key that nothing speaks against.
+    Upkeep,
 }
 
 #[derive(Debug)]
@@ -118,6 +129,11 @@ pub struct Preseed {
 }
 
 impl Plan {
+    pub fn deletes_a_key(&self) -> bool {
+        let mut steps = self.masters.values().flat_map(|plan| &plan.steps);
+        steps.any(|step| matches!(step.write.as_deref(), Some(Write::Delete(_))))
+    }
+
     pub(super) fn add(&mut self, view: &View, mut plan: MasterPlan) {
         let master = view.master.name;
         let event_id = if let Trigger::Event(event) = view.trigger { event.id.clone() } else { None };
@@ -185,15 +201,21 @@ impl Step {
 }
 
 impl Wants {
-    pub(super) fn extend(&mut self, Self { prints, ids, names, proofs, consoles }: Self) {
+    pub(super) fn extend(&mut self, Self { prints, ids, names, proofs, holders, consoles }: Self) {
         prints.into_iter().for_each(|(master, ids)| self.prints.entry(master).or_default().extend(ids));
         self.ids.extend(ids);
         self.names.extend(names);
         self.proofs.extend(proofs);
-        self.consoles.extend(consoles);
+        self.holders.extend(holders);
+        consoles.into_iter().for_each(|(id, urgency)| self.console(id, urgency));
     }
 
-    pub(super) fn print(&mut self, master: &str, id: MinionId) {
-        self.prints.entry(master.into()).or_default().insert(id);
+    /// Returns whether it was not wanted yet.
+    pub(super) fn print(&mut self, master: &str, id: MinionId) -> bool {
+        self.prints.entry(master.into()).or_default().insert(id)
+    }
+
+    pub(super) fn console(&mut self, id: InstanceId, urgency: Urgency) {
+        self.consoles.entry(id).and_modify(|known| *known = urgency.min(*known)).or_insert(urgency);
     }
 }

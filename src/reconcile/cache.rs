@@ -4,7 +4,7 @@ use std::{collections::HashMap, hash::Hash, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::model::{Console, Failure, Fallible, Fingerprint, InstanceId, MinionId, Scope};
+use crate::model::{Failure, Fingerprint, InstanceId, MinionId, Scope};
 
 #[derive(Default)]
 pub struct LookupCache {
@@ -14,7 +14,6 @@ pub struct LookupCache {
     pub unknown_proofs: Recent<Fingerprint, (), 30>,
     /// Other scopes than the event's.
     pub failed_scopes: Recent<Scope, Failure, 60>,
-    pub consoles: Recent<InstanceId, Fallible<Console>, 10>,
 }
 
 /// A map that forgets each entry after `SECONDS`.

@@ -81,9 +81,10 @@ async fn write_receipts(
 ) -> ReportBuilder {
     // Each master may bring the same instance.
     let mut seen = HashSet::new();
-    let mut results = (receipts.filter(|(_, receipt)| ready(seen.insert(receipt.instance.clone()))))
-        .map(async |(scope, receipt)| write_receipt(cloud, &scope, &receipt, clock).await.map(|()| receipt.instance))
-        .buffer_unordered(RECEIPTS_AT_ONCE);
+    let mut results = (receipts
+        .filter(|(_, receipt)| ready(seen.insert((receipt.instance.clone(), receipt.fingerprint)))))
+    .map(async |(scope, receipt)| write_receipt(cloud, &scope, &receipt, clock).await.map(|()| receipt.instance))
+    .buffer_unordered(RECEIPTS_AT_ONCE);
     let mut report = ReportBuilder::default();
     while let Some(result) = results.next().await {
         match result {

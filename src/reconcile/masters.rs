@@ -17,7 +17,7 @@ use crate::{
     clock::Clock,
     model::{Decision, Failure, Fault, Jobs, Key, Keys, MinionId, Verdict},
     plan::{Listing, MasterKeys, MasterPlan},
-    ports::{Detail, Master},
+    ports::{Detail, Listed, Master},
 };
 
 /// How long one master may keep the others waiting. The schedule chooses it.
@@ -46,6 +46,7 @@ struct Link<'a, M> {
     keys: Keys,
     read_earlier: Keys,
     jobs: Jobs,
+    flood: Option<Failure>,
     /// The ids whose keys have been asked for since the last listing.
     printed: BTreeSet<MinionId>,
     /// Whether a pass has dealt with the keys as they are.
@@ -75,7 +76,7 @@ enum Step {
 }
 
 enum Reply {
-    Listed(Keys, Jobs),
+    Listed(Box<Listed>),
     Printed(Keys),
     Applied(Box<MasterOutcome>),
     Failed(Failure),
@@ -91,6 +92,7 @@ impl<'a, M: Master> Masters<'a, M> {
                 keys,
                 read_earlier,
                 jobs: Jobs::default(),
+                flood: None,
                 printed,
                 is_settled,
                 is_read_only,
@@ -154,16 +156,10 @@ impl<'a, M: Master> Masters<'a, M> {
         for (n, link) in self.links.iter_mut().enumerate().filter(|(_, link)| is_chosen(link)) {
             if matches!(link.step, Step::Idle(from) if from <= Instant::now()) {
                 let (master, detail, lists_jobs) = (link.master, self.detail, self.lists_jobs);
-                let listing = clock.bound_salt(async move {
-                    if lists_jobs {
-                        master.list_with_jobs(detail).await
-                    } else {
-                        Ok((master.list(detail).await?, Jobs::default()))
-                    }
+                let listing = clock.bound_salt(master.list(detail, lists_jobs));
+                link.call(&self.background, async {
+                    listing.await.map(Box::new).map_or_else(Reply::Failed, Reply::Listed)
                 });
-                let reply =
-                    async { listing.await.map_or_else(Reply::Failed, |(keys, jobs)| Reply::Listed(keys, jobs)) };
-                link.call(&self.background, reply);
             }
             chosen.push(n);
         }
@@ -257,6 +253,11 @@ impl<'a, M: Master> Masters<'a, M> {
         self.links.iter().filter(|link| !link.is_read_only).filter_map(|link| link.failure.as_ref())
     }
 
+    /// Of the masters whose last listing left keys out.
+    pub fn floods(&self) -> impl Iterator<Item = Failure> {
+        self.links.iter().filter_map(|link| link.flood.clone())
+    }
+
     /// Waits for these masters' calls: without end while nobody else is kept waiting, and then for the grace.
     async fn wait_for(&mut self, chosen: &[usize]) {
         loop {
@@ -305,7 +306,9 @@ impl<'a, M: Master> Link<'a, M> {
         }
         (self.step, self.is_applying, self.failure) = (Step::Listed, false, None);
         match reply {
-            Reply::Listed(keys, jobs) => {
+            Reply::Listed(listed) => {
+                let Listed { keys, jobs, flood } = *listed;
+                self.flood = flood.map(|flood| flood.on_master(self.master.name()));
                 self.is_settled &= have_the_same_states(&self.keys, &keys) && !self.jobs.differ(&jobs);
                 self.jobs = jobs;
                 let old = std::mem::replace(&mut self.keys, keys);

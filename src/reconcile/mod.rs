@@ -3,6 +3,7 @@
 mod apply;
 mod background;
 mod cache;
+mod consoles;
 mod follow_ups;
 mod masters;
 mod observe;
@@ -32,7 +33,7 @@ use crate::{
 };
 
 /// Each answer can raise new questions. Whatever is still open after this many is held.
-const ROUNDS: usize = 8;
+const ROUNDS: usize = 12;
 
 /// One pass over all masters. Without a writer, it is a dry run.
 pub async fn reconcile<'a, M: Master, C: Cloud>(
@@ -57,10 +58,11 @@ pub async fn reconcile<'a, M: Master, C: Cloud>(
     let mut plan = loop {
         let snapshot = Snapshot { masters: &masters.keys(), inventory: &observed.inventory, now };
         let plan = plan::plan(rules, trigger, &snapshot);
-        // EC2 goes first, as its answer may call for more keys, and a master is dearer to ask.
+        // Each kind of answer may call for more of the next, so that order takes the fewest calls.
         let has_fetched = rounds.next().is_some()
             && (observer.fetch(rules, trigger, &plan.wants, &mut observed).await
-                || masters.print(&plan.wants.prints).await);
+                || masters.print(&plan.wants.prints).await
+                || observer.read_consoles(trigger, &plan, due, &mut observed).await);
         if !has_fetched {
             break plan;
         }

@@ -6,17 +6,26 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
 
-use super::{Background, Patience, ask_each, cache::LookupCache, scaling::ScalingObserver};
+use super::{Background, Patience, ask_each, cache::LookupCache, consoles::Consoles, scaling::ScalingObserver};
 use crate::{
     clock::Clock,
     model::{
-        Admission, Console, Failure, Fallible, Fingerprint, Fleet, Instance, InstanceId, Inventory, KeyState, MinionId,
-        Query, Rules, Scope, Watched,
+        Admission, Console, Failure, Fault, Fingerprint, Fleet, Instance, InstanceId, Inventory, KeyState, MinionId,
+        Query, Rules, Scope, State, Watched,
     },
-    plan::{self, MasterKeys, StateChange, Trigger, Wants},
+    plan::{self, MasterKeys, Plan, StateChange, Trigger, Wants},
     ports::Cloud,
 };
+
+/// The most consoles that one pass reads, at six a second. A launch's keys wait at most four seconds for each other's,
+/// a revocation waits one, and a sweep takes about a minute.
+const CONSOLES_FOR_A_LAUNCH: usize = 25;
+const CONSOLES_BEFORE_A_DELETE: usize = 6;
+const CONSOLES_FOR_A_SWEEP: usize = 400;
+/// In a burst, receipts trail their accepts by minutes. An instance of this age has its own, if it is to get one.
+const RECEIPT_LAG: SignedDuration = SignedDuration::from_mins(10);
 
 /// What a pass asks, beyond the instances of the pending keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +58,10 @@ pub struct Asked {
     pub has_failed: bool,
     pub dead: bool,
     pub young: bool,
+    /// When a silent console is worth reading again.
+    pub next_console: Option<Timestamp>,
+    /// Some consoles had to be left to the next pass.
+    pub has_unread_consoles: bool,
 }
 
 #[derive(Default)]
@@ -58,6 +71,7 @@ pub struct Observation {
     /// These leave the keys' decisions as they are.
     pub failed_scaling: Vec<Failure>,
     pub asked: Asked,
+    console_reads: usize,
 }
 
 impl Observation {
@@ -80,6 +94,9 @@ pub struct Observer<'a, C> {
     cloud: &'a C,
     watched: &'a Watched,
     cache: LookupCache,
+    consoles: Consoles,
+    /// When the pass began.
+    pub began: Timestamp,
     pub scaling: ScalingObserver<'a, C>,
     pub clock: Clock,
 }
@@ -87,7 +104,15 @@ pub struct Observer<'a, C> {
 impl<'a, C: Cloud> Observer<'a, C> {
     pub fn new(cloud: &'a C, watched: &'a Watched, background: Background<'a>, clock: Clock) -> Self {
         let scaling = ScalingObserver::new(cloud, watched, background, clock);
-        Self { cloud, watched, cache: LookupCache::default(), scaling, clock }
+        Self {
+            cloud,
+            watched,
+            cache: LookupCache::default(),
+            consoles: Consoles::default(),
+            began: clock.now(),
+            scaling,
+            clock,
+        }
     }
 
     pub(super) async fn observe(
@@ -141,8 +166,8 @@ impl<'a, C: Cloud> Observer<'a, C> {
     ) -> bool {
         if !wants.ids.is_empty() || !wants.names.is_empty() || !wants.proofs.is_empty() {
             self.search(rules, trigger, wants, observed).await;
-        } else if !wants.consoles.is_empty() {
-            self.read_consoles(&wants.consoles, observed).await;
+        } else if !wants.holders.is_empty() {
+            self.holders(trigger, &wants.holders, observed).await;
         } else {
             return false;
         }
@@ -225,7 +250,8 @@ impl<'a, C: Cloud> Observer<'a, C> {
 
         let by_id = Vec::from_iter(ids.iter().cloned());
         let by_name = Query::by_name(&fresh, &rules.templates);
-        let queries = Vec::from_iter(Query::by_id(&by_id).chain(by_name).chain(Query::by_proof(&fresh_proofs)));
+        let queries =
+            Vec::from_iter(Query::by_id(&by_id).chain(by_name).chain(Query::by_key(&fresh_proofs, Query::Proving)));
         let is_concerned = |scope: &Scope| {
             !ids.is_empty()
                 || !fresh_proofs.is_empty()
@@ -303,22 +329,67 @@ impl<'a, C: Cloud> Observer<'a, C> {
         failed
     }
 
-    async fn read_consoles(&mut self, ids: &BTreeSet<InstanceId>, observed: &mut Observation) {
-        let instances = ids.iter().filter_map(|id| observed.inventory.instances.get(id));
-        let known =
-            Vec::from_iter(instances.map(|one| (&one.scope, (&one.id, self.cache.consoles.get(&one.id).cloned()))));
-        let read = async |scope: &Scope, (id, known): &(&InstanceId, Option<Fallible<Console>>)| match known {
-            Some(known) => known.clone(),
-            None => self.cloud.console(scope, id).await.map(|text| Console::read(&text, id)),
-        };
-        let reads = ask_each(&known, Patience::Full, self.clock, read).await;
-        for ((scope, (id, known)), read) in known.into_iter().zip(reads) {
-            let read = read.unwrap_or_else(|| Err(scope.too_slow()));
-            if known.is_none() {
-                self.cache.consoles.insert(id.clone(), read.clone());
-            }
-            observed.inventory.consoles.insert(id.clone(), *read.as_ref().unwrap_or(&Console::Unreadable));
-            observed.failures.extend(read.err().map(|failure| failure.in_scope(scope).on_instance(id)));
+    /// Looks for the instances that may have joined with these keys: by their receipts, and those that have none yet.
+    async fn holders(&self, trigger: &Trigger, keys: &BTreeSet<(Scope, Fingerprint)>, observed: &mut Observation) {
+        let now = self.clock.now();
+        for scope in BTreeSet::from_iter(keys.iter().map(|(scope, _)| scope)) {
+            let is_own = matches!(trigger, Trigger::Event(event) if event.scope == *scope);
+            let young = (!(is_own && observed.asked.young)).then(|| Query::StartedBetween(now - RECEIPT_LAG, now));
+            let here = Vec::from_iter(keys.iter().filter(|key| key.0 == *scope).map(|key| key.1));
+            let queries = Vec::from_iter(Query::by_key(&here, Query::Holding).chain(young));
+            self.ask([scope], &queries, if is_own { Patience::Full } else { Patience::Short }, observed).await;
         }
+        observed.inventory.holders.extend(keys.iter().cloned());
     }
+
+    /// Reads as many of the consoles that a plan lacked as this pass may, and returns whether that is any news to it.
+    pub(super) async fn read_consoles(
+        &mut self,
+        trigger: &Trigger,
+        plan: &Plan,
+        due: Due,
+        observed: &mut Observation,
+    ) -> bool {
+        // A sweep's first pass is cut short, so that its deletes do not wait for the rest.
+        let hurries = due.patience == Patience::Short && plan.deletes_a_key() || observed.inventory.is_cut_short;
+        let (own, limit) = match trigger {
+            Trigger::Event(event) if event.state == State::Running => (Some(&event.instance), CONSOLES_FOR_A_LAUNCH),
+            Trigger::Event(event) => (Some(&event.instance), CONSOLES_BEFORE_A_DELETE),
+            _ => (None, if hurries { CONSOLES_BEFORE_A_DELETE } else { CONSOLES_FOR_A_SWEEP }),
+        };
+        let Observation { inventory, failures, asked, console_reads, .. } = observed;
+        let ids = self.consoles.due(&plan.wants.consoles, own, self.began);
+        let ids = ids.into_iter().take(limit.saturating_sub(*console_reads));
+        let reads = Vec::from_iter(ids.filter_map(|id| Some((&inventory.instances.get(id)?.scope, id))));
+        let cloud = self.cloud;
+        let read = async |scope: &Scope, id: &&InstanceId| cloud.console(scope, id).await;
+        for ((scope, id), shown) in reads.iter().zip(ask_each(&reads, Patience::Full, self.clock, read).await) {
+            let shown = shown.unwrap_or_else(|| Err(scope.too_slow()));
+            self.consoles.record(id, shown.map_err(|failure| unreadable(failure.in_scope(scope), id)), self.began);
+        }
+        *console_reads += reads.len();
+
+        let before = (inventory.consoles.len(), inventory.is_cut_short);
+        asked.has_unread_consoles = false;
+        for id in plan.wants.consoles.keys() {
+            let Some((shown, next)) = self.consoles.last(id) else {
+                asked.has_unread_consoles = true;
+                continue;
+            };
+            inventory.consoles.insert(id.clone(), *shown.as_ref().unwrap_or(&Console::Unreadable));
+            failures.extend(shown.clone().err());
+            if *shown == Ok(Console::Silent) {
+                asked.next_console = Some(asked.next_console.map_or(next, |other| other.min(next)));
+            }
+        }
+        inventory.is_cut_short |= hurries && own.is_none() && asked.has_unread_consoles;
+        before != (inventory.consoles.len(), inventory.is_cut_short)
+    }
+}
+
+/// A missing right is the same for every instance, and is reported once.
+fn unreadable(failure: Failure, id: &InstanceId) -> Failure {
+    let whose =
+        if failure.fault == Fault::AwsDenied { String::new() } else { format!("the console of {id} was not read: ") };
+    Failure { message: whose + &failure.message, ..failure.on_instance(id) }
 }

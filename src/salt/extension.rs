@@ -15,7 +15,7 @@ use crate::{
         Failure, Fallible, Fault, Flaw, Jobs, Key, KeyState, KeyWithFacts, Keys, Membership, MinionId, Order,
         StoredFacts, Transition, quoted,
     },
-    ports::{Detail, SecretStore, Swapped},
+    ports::{Detail, Listed, SecretStore, Swapped},
 };
 
 pub const LIST: &str = "saltgate.list";
@@ -45,7 +45,7 @@ pub struct Extension<'a, V> {
 
 /// Each state's ids with their entries, and each accepted id's facts, all as text: Salt is slow on deep replies.
 #[derive(Deserialize)]
-struct Listed {
+struct ListReply {
     accepted: BTreeMap<String, String>,
     pending: BTreeMap<String, String>,
     denied: BTreeMap<String, String>,
@@ -78,7 +78,7 @@ pub struct Setup {
 }
 
 impl<V: SecretStore> Extension<'_, V> {
-    pub async fn list(&self, detail: Detail, with_jobs: bool) -> Fallible<(Keys, Jobs)> {
+    pub async fn list(&self, detail: Detail, with_jobs: bool) -> Fallible<Listed> {
         let known = self.accepted.0.borrow().clone();
         let which = match detail {
             Detail::Facts => ("everything", json!(true)),
@@ -87,10 +87,10 @@ impl<V: SecretStore> Extension<'_, V> {
         let call = if with_jobs { wheel(LIST, [which, ("jobs", json!(true))]) } else { wheel(LIST, [which]) };
         let reply = self.api.read(&call).await??;
         let jobs = if with_jobs { open(LIST, &reply)? } else { Jobs::default() };
-        let mut listed: Listed = open(LIST, &reply)?;
+        let mut listed: ListReply = open(LIST, &reply)?;
         drop(reply);
         if detail == Detail::Facts {
-            return Ok((listed.into_keys("")?, jobs));
+            return listed.with("", jobs);
         }
         let known = match listed.names.take() {
             Some(names) => Rc::new(Stamped { stamp: listed.stamp.take(), names }),
@@ -99,14 +99,14 @@ impl<V: SecretStore> Extension<'_, V> {
                 .ok_or_else(|| malformed(LIST))?,
         };
         self.accepted.0.replace(Some(known.clone()));
-        Ok((listed.into_keys(&known.names)?, jobs))
+        listed.with(&known.names, jobs)
     }
 
     pub async fn print(&self, ids: &[MinionId]) -> Fallible<Keys> {
         let mut keys = Keys::new();
         for ids in ids.chunks(BATCH.0) {
             let reply = self.api.read(&wheel(LIST, [("ids", json!(ids))])).await??;
-            keys.extend(open::<Listed>(LIST, &reply)?.into_keys("")?);
+            keys.extend(open::<ListReply>(LIST, &reply)?.with("", Jobs::default())?.keys);
         }
         Ok(keys)
     }
@@ -200,32 +200,34 @@ pub fn missing(function: &str, error: &str) -> Option<Failure> {
     is_missing.then(|| Fault::SaltMisconfigured.because(format!("the master lacks saltgate's extension; {INSTALL}")))
 }
 
-impl Listed {
-    fn into_keys(self, accepted_names: &str) -> Fallible<Keys> {
+impl ListReply {
+    fn with(self, accepted_names: &str, jobs: Jobs) -> Fallible<Listed> {
         let Self { accepted, pending, denied, rejected, facts, .. } = self;
-        let unread = || accepted_names.split_terminator('/').filter(|name| !accepted.contains_key(*name));
-        let states = [
+        let unread = accepted_names.split_terminator('/').filter(|name| !accepted.contains_key(*name));
+        let mut entries = Vec::from_iter(unread.map(|name| (KeyState::Accepted, name, None)));
+        for (state, ids) in [
             (KeyState::Accepted, &accepted),
             (KeyState::Pending, &pending),
             (KeyState::Denied, &denied),
             (KeyState::Rejected, &rejected),
-        ];
-        limits::of_listing(unread().chain(states.iter().flat_map(|(_, ids)| ids.keys().map(String::as_str))))?;
-
-        let mut only_accepted = Key::default();
-        only_accepted.add(KeyState::Accepted, None);
-        let mut keys = Keys::from_iter(unread().map(|name| (name.into(), only_accepted.clone())));
-        for (state, (name, entries)) in
-            states.into_iter().flat_map(|(state, ids)| ids.iter().map(move |id| (state, id)))
-        {
-            let key = keys.entry(name.clone()).or_default();
-            entries.split(' ').try_for_each(|entry| add(key, state, entry)).ok_or_else(|| malformed(LIST))?;
+        ] {
+            entries.extend(ids.iter().map(|(name, read)| (state, name.as_str(), Some(read))));
+        }
+        let (flood, mut keys) = (limits::trim(&mut entries)?, Keys::new());
+        for (state, name, read) in entries {
+            let key = keys.entry(name.into()).or_default();
+            match read {
+                Some(read) => {
+                    read.split(' ').try_for_each(|entry| add(key, state, entry)).ok_or_else(|| malformed(LIST))?
+                }
+                None => key.add(state, None),
+            }
         }
         for (name, text) in facts {
             let (key, stored) = keys.get_mut(&name).zip(stored_facts(&text)).ok_or_else(|| malformed(LIST))?;
             key.facts = Some(stored.into());
         }
-        Ok(keys)
+        Ok(Listed { keys, jobs, flood })
     }
 }
 

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{SaltApi, limits};
 use crate::{
-    model::{Failure, Fallible, Fault, Jobs, Key, KeyPair, KeyState, KeyWithFacts, Keys, MinionId, Order},
-    ports::{BusEvent, Detail, Master, SecretStore, Swapped},
+    model::{Failure, Fallible, Fault, Key, KeyPair, KeyState, KeyWithFacts, Keys, MinionId, Order},
+    ports::{BusEvent, Detail, Listed, Master, SecretStore, Swapped},
 };
 
 pub const STATES: [KeyState; 4] = [KeyState::Accepted, KeyState::Pending, KeyState::Rejected, KeyState::Denied];
@@ -33,23 +33,15 @@ impl<V: SecretStore> Master for SaltApi<V> {
         self.url.as_str().trim_end_matches('/')
     }
 
-    async fn list(&self, detail: Detail) -> Fallible<Keys> {
+    async fn list(&self, detail: Detail, with_jobs: bool) -> Fallible<Listed> {
         if let Some(extension) = self.extension() {
-            return Ok(extension.list(detail, false).await?.0);
+            return extension.list(detail, with_jobs).await;
         }
         let reply = self.read(&wheel("key.list_all", [])).await??;
-        let names = listing(&reply).ok_or_else(|| malformed("key.list_all"))?;
-        limits::of_listing(names.iter().map(|(_, name)| *name))?;
-        let mut keys = Keys::new();
-        names.into_iter().for_each(|(state, name)| keys.entry(name.into()).or_default().add(state, None));
-        Ok(keys)
-    }
-
-    async fn list_with_jobs(&self, detail: Detail) -> Fallible<(Keys, Jobs)> {
-        match self.extension() {
-            Some(extension) => extension.list(detail, true).await,
-            None => Ok((self.list(detail).await?, Jobs::default())),
-        }
+        let mut names = listing(&reply).ok_or_else(|| malformed("key.list_all"))?;
+        let mut listed = Listed { flood: limits::trim(&mut names)?, ..Listed::default() };
+        names.into_iter().for_each(|(state, name, ())| listed.keys.entry(name.into()).or_default().add(state, None));
+        Ok(listed)
     }
 
     async fn print(&self, ids: &[MinionId]) -> Fallible<Keys> {
@@ -109,11 +101,11 @@ impl<V: SecretStore> Master for SaltApi<V> {
 }
 
 /// Every state must be there: a listing without the rejected keys would lift every ban.
-fn listing(reply: &Value) -> Option<Vec<(KeyState, &str)>> {
+fn listing(reply: &Value) -> Option<Vec<(KeyState, &str, ())>> {
     let mut names = Vec::new();
     for state in STATES {
         for name in reply.get(folder(state))?.as_array()? {
-            names.push((state, name.as_str()?));
+            names.push((state, name.as_str()?, ()));
         }
     }
     Some(names)

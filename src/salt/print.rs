@@ -68,7 +68,7 @@ impl<V: SecretStore> SaltApi<V> {
         if bad.is_empty() {
             return Ok(keys);
         }
-        let listing = self.list(Detail::Names).await?;
+        let listing = self.list(Detail::Names, false).await?.keys;
         // An exception is the key's fault only if the master can print some other key.
         if keys.is_empty() && bad.iter().any(|(_, flaw)| *flaw == Flaw::Unreadable) {
             let other = listing.keys().filter_map(|name| name.parse().ok()).find(|id| !ids.contains(id));

@@ -128,6 +128,7 @@ fn rules(given: &Given) -> Fallible<Rules> {
         stored_groups: None,
         watch: watch(given)?,
         receipts,
+        receipt_key: None,
         revoke_on: given.one("RevokeOn", values::choice)?,
         prune_orphans: given.one("PruneOrphans", values::switch)?,
         max_prune: given.one("MaxPrune", values::count)?,

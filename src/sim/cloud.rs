@@ -7,15 +7,19 @@ use std::{
     time::Duration,
 };
 
+use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    fixtures::home,
+    fixtures::{credentials, home, key_of, receipt_key},
     journal::{Call, Ec2Call, Journal, TagCall},
     preseed_store::Parameters,
     scaling::Groups,
 };
-use crate::{model::*, ports::Cloud};
+use crate::{
+    model::*,
+    ports::{Cloud, SecretStore},
+};
 
 const LATENCY: Duration = Duration::from_millis(80);
 /// After this, the SDK has used up its tries.
@@ -91,8 +95,14 @@ impl SimCloud {
         *self.inner.lock().unwrap().consoles.entry(id.parse().unwrap()).or_default() += &format!("{line}\r\n");
     }
 
-    pub fn receipt(&self, id: &str) -> Option<String> {
-        self.inner.lock().unwrap().instances[id].0.tags.get(RECEIPT_TAG).cloned()
+    pub fn receipt(&self, id: &str) -> Option<Receipt> {
+        self.inner.lock().unwrap().instances[id].0.receipt()
+    }
+
+    /// The name on the instance's receipt, if that is signed and for its own key.
+    pub fn joined_as(&self, id: &str) -> Option<String> {
+        let is_sound = |receipt: &Receipt| receipt.fingerprint == key_of(id) && receipt.is_signed_with(&receipt_key());
+        Some(self.receipt(id).filter(is_sound)?.minion.to_string())
     }
 
     /// How long a receipt takes to show.
@@ -134,6 +144,7 @@ impl Inner {
                 instance.tag(RECEIPT_TAG).is_some_and(|tag| ids.iter().any(|id| tag.ends_with(&format!(" {id}"))))
             }
             Query::Proving(keys) => instance.tagged_key().is_some_and(|key| keys.contains(&key)),
+            Query::Holding(keys) => instance.receipt().is_some_and(|receipt| keys.contains(&receipt.fingerprint)),
             Query::Ids(ids) => ids.contains(&instance.id),
             Query::Exactly(id) => *id == instance.id,
             Query::Dead => matches!(instance.state, State::ShuttingDown | State::Terminated),
@@ -154,11 +165,6 @@ impl Cloud for SimCloud {
 
     async fn watched(&self) -> Fallible<Watched> {
         Ok(Watched { scopes: self.inner.lock().unwrap().watched.clone(), unlisted: None })
-    }
-
-    async fn groups(&self, _: &str) -> Fallible<String> {
-        sleep(LATENCY).await;
-        Ok(self.inner.lock().unwrap().groups.clone())
     }
 
     async fn instances(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
@@ -191,12 +197,26 @@ impl Cloud for SimCloud {
         succeeded.then_some(()).ok_or_else(|| Fault::AwsFailed.because("EC2 refused the tag"))
     }
 
-    async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<String> {
-        self.journal.record(Call::Console(instance.clone()));
+    async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<Console> {
+        sleep(LATENCY / 2).await;
+        let text = {
+            let inner = self.inner.lock().unwrap();
+            let answers = !inner.down.contains(scope) && !inner.refuses_consoles;
+            answers.then(|| inner.consoles.get(instance).cloned().unwrap_or_default())
+        };
+        self.journal.record(Call::Console(instance.clone(), text.clone().unwrap_or_default()));
+        sleep(LATENCY / 2).await;
+        let shown = text.map(|text| Console::read(&text, instance));
+        shown.ok_or_else(|| Fault::AwsFailed.because(format!("EC2 did not answer in {scope}")))
+    }
+}
+
+impl SecretStore for SimCloud {
+    async fn secret(&self, name: &str) -> Fallible<SecretString> {
+        if name == "/saltgate/credentials" {
+            return Ok(credentials().into());
+        }
         sleep(LATENCY).await;
-        let inner = self.inner.lock().unwrap();
-        let text = (!inner.down.contains(scope) && !inner.refuses_consoles)
-            .then(|| inner.consoles.get(instance).cloned().unwrap_or_default());
-        text.ok_or_else(|| Fault::AwsFailed.because(format!("EC2 did not answer in {scope}")))
+        Ok(self.inner.lock().unwrap().groups.clone().into())
     }
 }

@@ -6,6 +6,8 @@ use crate::{groups, model::*, settings::Settings};
 
 pub const ID: &str = "i-0abc123def4567890";
 pub const OTHER: &str = "i-0fed987cba6543210";
+pub const RECEIPT_KEY: &str = "5a17ca7e5a17ca7e5a17ca7e5a17ca7e5a17ca7e5a17ca7e5a17ca7e5a17ca7e";
+pub const DEFAULT_ADMISSION: (&str, &str) = ("Admission", "");
 /// When every test starts.
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -28,14 +30,36 @@ pub fn key_of(holder: &str) -> Fingerprint {
     Fingerprint::of(holder)
 }
 
-/// The tag's value once `id` has joined as `name` with its own key.
-pub fn receipt_of(id: &str, name: &str) -> String {
-    format!("v1 {id} {} {name}", key_of(id).plain())
+pub fn receipt_key() -> ReceiptKey {
+    ReceiptKey::of_credentials(&credentials()).unwrap().unwrap()
 }
 
-/// Rules from stack parameters, with the defaults for the rest.
-pub fn rules(settings: &[(&str, &str)]) -> Rules {
-    Settings::from_pairs(settings).unwrap().rules
+pub fn credentials() -> String {
+    format!(r#"{{"receipt_key": "{RECEIPT_KEY}"}}"#)
+}
+
+/// The tag's value once `id` has joined as `name` with this key, at `NOW`.
+pub fn signed_receipt(id: &str, name: &str, key: Fingerprint, evidence: Evidence) -> String {
+    Receipt::new((id.parse().unwrap(), name.parse().unwrap(), key), evidence, NOW, Some(&receipt_key())).to_string()
+}
+
+/// The same for its own key, when a sweep has adopted that.
+pub fn receipt_of(id: &str, name: &str) -> String {
+    signed_receipt(id, name, key_of(id), Evidence::Adopted)
+}
+
+/// A receipt of version 1, as anyone who may tag can write it.
+pub fn unsigned_receipt(id: &str, name: &str, key: Fingerprint) -> String {
+    format!("v1 {id} {} {name}", key.plain())
+}
+
+/// The stack's parameters, with `Admission=inventory` unless they choose another. An empty one is the default.
+pub fn settings(chosen: &[(&str, &str)]) -> Settings {
+    Settings::from_pairs(&[&[("Admission", "inventory")], chosen].concat()).unwrap()
+}
+
+pub fn rules(chosen: &[(&str, &str)]) -> Rules {
+    Rules { receipt_key: Some(receipt_key()), ..settings(chosen).rules }
 }
 
 /// The same, under a groups document.
@@ -56,6 +80,7 @@ pub fn instance(id: &str) -> Instance {
         scope: home(),
         state: State::Running,
         started: NOW,
+        root_attached: None,
         zone: Some("us-east-1a".into()),
         vpc: Some("vpc-0a1b2c3d".into()),
         subnet: Some("subnet-0a1b2c3d".into()),

@@ -63,7 +63,8 @@ pub enum Call {
     Hang(usize),
     Ec2(Ec2Call),
     Tag(TagCall),
-    Console(InstanceId),
+    /// With the text that it showed.
+    Console(InstanceId, String),
     AutoScaling,
     /// A lock was taken over. This is the parameter as it truly was just before.
     TakeOver(PreseedParameter),

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::*,
-    ports::{BusEvent, Detail, Master, Swapped},
+    ports::{BusEvent, Detail, Listed, Master, Swapped},
 };
 
 pub const NAMES: [&str; 3] =
@@ -252,19 +252,15 @@ impl Master for SimMaster {
         NAMES[self.number]
     }
 
-    async fn list(&self, detail: Detail) -> Fallible<Keys> {
+    async fn list(&self, detail: Detail, with_jobs: bool) -> Fallible<Listed> {
+        let jobs = if with_jobs { self.jobs() } else { Jobs::default() };
         let mut keys = self.call(Op::List, Vec::new(), |_| ()).await?;
         let is_read = |key: &Key| detail == Detail::Facts || !key.states().eq([KeyState::Accepted]);
         keys.values_mut().filter(|key| !is_read(key)).for_each(|key| {
             *key = Key::default();
             key.add(KeyState::Accepted, None);
         });
-        Ok(keys)
-    }
-
-    async fn list_with_jobs(&self, detail: Detail) -> Fallible<(Keys, Jobs)> {
-        let jobs = self.jobs();
-        Ok((self.list(detail).await?, jobs))
+        Ok(Listed { keys, jobs, flood: None })
     }
 
     async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<()> {

@@ -69,9 +69,9 @@ impl World {
         let masters =
             Vec::from_iter((0..masters).map(|number| SimMaster::new(number, minions.clone(), journal.clone())));
         let cloud = SimCloud::new(scopes.clone(), journal.clone());
-        let Settings { rules, groups_parameter, .. } = Settings::from_pairs(settings).unwrap();
+        let Settings { rules, groups_parameter, secrets, .. } = super::fixtures::settings(settings);
         masters.iter().for_each(|master| master.set(|master| master.has_extension = rules.salt_extension));
-        let rules = CurrentRules::new(rules, groups_parameter);
+        let rules = CurrentRules::new(rules, groups_parameter, secrets.credentials);
         let reconciler = Arc::new(Reconciler::new(masters.clone(), cloud.clone(), rules));
         let (master, silenced) = (masters[0].clone(), Arc::default());
         Self { master, masters, scopes, cloud, minions, clock, reconciler, journal, silenced }
@@ -94,6 +94,11 @@ impl World {
     /// Starts the real minion of an instance, named after it.
     pub fn minion(&self, id: &str) {
         self.minion_as(id, key_of(id));
+    }
+
+    /// Has an instance print the proof of a key.
+    pub fn prove(&self, id: &str, key: Fingerprint) {
+        self.cloud.print(id, &format!("[   21.000000] saltgate-fingerprint {id} {key}"));
     }
 
     /// Starts a minion or a stranger that asks every master.
@@ -209,6 +214,10 @@ impl Run {
 
     pub fn tags(&self) -> Vec<&TagCall> {
         self.calls.iter().filter_map(Entry::tag).collect()
+    }
+
+    pub fn console_reads(&self) -> usize {
+        self.calls.iter().filter(|entry| matches!(entry.call, Call::Console(..))).count()
     }
 
     pub fn event(&self) -> Option<&Event> {

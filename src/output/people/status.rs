@@ -103,12 +103,13 @@ fn meaning(decision: &Decision) -> &str {
         Hold::WrongProof => "It is not the key that its instance published.",
         Hold::Conflict if is_in => "Another key claims the same instance. Either may be an impostor's.",
         Hold::Conflict => "Another key claims the same instance. Delete this one, and the real minion asks again.",
+        Hold::SharedKey => "Another instance has the same key, so each could pose as the other.",
         Hold::Ambiguous => "saltgate cannot tell which instance it belongs to.",
         Hold::TooOld => {
             "The instance is past AdmissionWindow. Admit the key if `salt-call --local key.finger` on the instance prints this fingerprint."
         }
         Hold::NoProof => {
-            "The instance has not published its key. Check its boot script, or admit the key if `salt-call --local key.finger` on the instance prints this fingerprint."
+            "The instance has not published its key. Check that it prints its proof, or admit the key if `salt-call --local key.finger` on the instance prints this fingerprint."
         }
         Hold::NoInstance => "No watched instance has this id. It may be a stranger's.",
         Hold::NoKey => "The minion has no key pending. Restart it, so that it asks again.",

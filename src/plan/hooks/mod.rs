@@ -10,7 +10,7 @@ pub use self::minion::{Standing, standings};
 use self::{minion::Minion, states::Progress};
 use super::{HookPlan, Listing, Plan, Trigger, View};
 use crate::model::{
-    HookDecision, HookOutcome, InstanceId, JobAction, JobStatus, MinionId, Order, Transition, Wait, WaitState, Waiting,
+    HookDecision, HookOutcome, JobAction, JobStatus, MinionId, Order, Transition, Wait, WaitState, Waiting,
 };
 
 /// How long a master that does not answer holds up what it might know better.
@@ -151,17 +151,5 @@ fn give(plan: &mut Plan, master: &View, order: Order) {
     if let Some(plan) = plan.masters.get_mut(master.master.name) {
         plan.jobs_as_of.clone_from(&master.master.jobs.as_of);
         plan.orders.entry(order.id.clone()).or_insert(order);
-    }
-}
-
-impl Trigger {
-    /// Whether a command that names one minion or instance names this one.
-    fn is_about<'a>(&self, instance: &InstanceId, mut names: impl Iterator<Item = &'a MinionId>) -> bool {
-        let named = match self {
-            Self::Explain(text) => text.as_str(),
-            Self::Retry(id) => id.as_str(),
-            _ => return true,
-        };
-        named.eq_ignore_ascii_case(instance.as_str()) || names.any(|name| name.as_str() == named)
     }
 }

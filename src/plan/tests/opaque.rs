@@ -19,7 +19,7 @@ fn admit_for(instance: &str) -> Trigger {
 
 #[test]
 fn only_a_tag_or_a_receipt_admits_it() {
-    for admission in ["inventory", "console"] {
+    for admission in ["inventory", "tag"] {
         let on = |one| windows([one]).set("Admission", admission).key(Pending, WIN).on(WIN);
         assert_eq!(on(instance(ID)), "hold no_proof");
         assert_eq!(on(instance(ID).proving(key_of("another"))), "hold no_proof");
@@ -28,6 +28,16 @@ fn only_a_tag_or_a_receipt_admits_it() {
         assert_eq!(on(prover(ID).tagged("Kind", "ci")), "hold policy");
     }
     assert_eq!(windows([instance(ID).joined_as(WIN)]).strangers_key(Pending, WIN).on(WIN), "hold no_proof");
+}
+
+#[test]
+fn under_console_the_tag_only_says_whose_console_to_read() {
+    let on = |console| {
+        let mut scene = windows([prover(ID)]).set("Admission", "console").key(Pending, WIN);
+        scene.inventory.consoles.insert(ID.parse().unwrap(), console);
+        scene.on(WIN)
+    };
+    assert_eq!([on(Console::Silent), on(Console::Proof(key_of(ID)))], ["hold no_proof", "accept console"]);
 }
 
 #[test]
@@ -65,7 +75,10 @@ fn an_operator_ties_a_pending_or_an_accepted_key_to_the_instance() {
         panic!()
     };
     for grant in [first, second] {
-        assert_eq!((grant.receipt.to_string(), grant.write_receipt), (receipt_of(ID, WIN), When::Before));
+        assert_eq!(
+            (grant.receipt.to_string(), grant.write_receipt),
+            (signed_receipt(ID, WIN, key_of(ID), Evidence::Operator), When::Before)
+        );
     }
     assert_eq!(
         windows([instance(ID).joined_as(WIN)]).key(Accepted, WIN).trigger(admit_for(ID)).on(WIN),

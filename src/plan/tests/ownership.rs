@@ -15,7 +15,7 @@ fn a_name_is_revoked_only_while_its_key_is_the_one_on_the_receipt() {
 
 #[test]
 fn a_live_holder_of_the_same_key_outranks_a_dead_one() {
-    let heir = web1(OTHER).tagged(RECEIPT_TAG, &receipt_of(ID, WEB1).replace(ID, OTHER));
+    let heir = web1(OTHER).tagged(RECEIPT_TAG, &unsigned_receipt(OTHER, WEB1, key_of(ID)));
     assert_eq!(swept([holder(State::Terminated), heir]).key(Accepted, WEB1).on(WEB1), "keep healthy");
 }
 
@@ -108,6 +108,6 @@ fn not_even_an_operator_admits_the_key_on_a_live_instances_receipt_for_another()
 #[test]
 fn with_receipts_off_a_leftover_one_vouches_for_no_key() {
     let (instance, id) = (instance(ID).joined_as(ID), ID.parse().unwrap());
-    let vouches = |receipts| vouches_for(&rules(&[("Receipts", receipts)]), &instance, None, &id, key_of(ID));
+    let vouches = |receipts| vouches_for(&rules(&[("Receipts", receipts)]), (&instance, None), (&id, key_of(ID)), NOW);
     assert_eq!([vouches("true"), vouches("false")], [true, false]);
 }

@@ -111,11 +111,10 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
         let instances = clock.bound_aws(cloud.instances(scope, &Query::Ids(vec![id.clone()]))).await;
         let Some(instance) = instances.iter().flatten().find(|instance| instance.id == *id) else { return false };
         let console = match rules.admission_as(&receipt.minion, instance) {
-            Admission::Console => Some(clock.bound_aws(cloud.console(scope, id)).await),
+            Admission::Console => Some(clock.bound_aws(cloud.console(scope, id)).await.unwrap_or(Console::Unreadable)),
             _ => None,
         };
-        let console = console.map(|text| text.map_or(Console::Unreadable, |text| Console::read(&text, id)));
-        plan::vouches_for(rules, instance, console, &receipt.minion, found)
+        plan::vouches_for(rules, (instance, console), (&receipt.minion, found), clock.now())
     }
 
     /// Deletes keys that slipped in between the read and the accept, and fails for each.

@@ -10,8 +10,8 @@ use futures::{StreamExt, stream};
 use super::{Applying, Effect, Writer};
 use crate::{
     model::{
-        Fallible, Fault, Fingerprint, Hold, InstanceId, Key, KeyPair, KeyState, KeyWithFacts, LOCK_LIFE, Lock,
-        MinionId, Receipt, Scope,
+        Evidence, Fallible, Fault, Fingerprint, Hold, InstanceId, Key, KeyPair, KeyState, KeyWithFacts, LOCK_LIFE,
+        Lock, MinionId, Scope,
     },
     plan::{Preseed, Step, When},
     ports::{Cloud, Master},
@@ -54,7 +54,8 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
             Err(failure) => Effect::Failed(failure.in_scope(&preseed.scope)),
         };
         if let (&Effect::Done(Some(fingerprint)), When::After) = (&effect, preseed.write_receipt) {
-            let receipt = Receipt { instance: preseed.instance, fingerprint, minion: preseed.id };
+            let receipt =
+                self.rules.new_receipt((preseed.instance, preseed.id, fingerprint), Evidence::Preseed, clock.now());
             self.writer.follow_ups.write_receipt(preseed.scope, receipt);
         }
         self.conclude(step, effect);

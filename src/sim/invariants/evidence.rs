@@ -4,11 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Audit, Change, audit, changes, last_printed, masters::calls_to, name_tag, owner, reads, require};
+use super::{
+    Audit, Change, audit, changes, last_printed,
+    masters::calls_to,
+    name_tag, owner, reads,
+    receipt::{holds, holds_signed, is_for_key, says},
+    require,
+};
 use crate::{
     model::{Failure, Fingerprint, Instance, KeyState, Query, Scope, State},
     sim::{
-        journal::{Ec2Call, Entry, Op, SaltCall},
+        fixtures::key_of,
+        journal::{Call, Ec2Call, Entry, Op, SaltCall},
         storm::History,
     },
 };
@@ -21,12 +28,10 @@ fn is_expired(instance: &Instance, at: Timestamp) -> bool {
     instance.tags.get("saltgate:expires").is_some_and(|time| time.parse::<Timestamp>().unwrap() <= at)
 }
 
-fn receipt(instance: &Instance, name: &str, key: Fingerprint) -> String {
-    format!("v1 {} {} {name}", instance.id, key.to_string().replace(':', ""))
-}
-
-pub(super) fn holds(instance: &Instance, name: &str, key: Fingerprint) -> bool {
-    instance.tags.get("saltgate:receipt") == Some(&receipt(instance, name, key))
+/// Whether these calls had shown the line that the instance itself prints for this key.
+pub(super) fn has_printed(calls: &[Entry], instance: &Instance, key: Fingerprint) -> bool {
+    let line = format!("[   21.000000] saltgate-fingerprint {} {key}", instance.id);
+    calls.iter().any(|entry| matches!(&entry.call, Call::Console(id, text) if *id == instance.id && text.lines().any(|one| one == line)))
 }
 
 fn is_called(instance: &Instance, name: &str) -> bool {
@@ -57,7 +62,7 @@ impl Change<'_> {
         let written = |instance: &Instance| {
             let mut tags = self.earlier.iter().filter_map(Entry::tag);
             tags.any(|tag| {
-                tag.succeeded && tag.instance == instance.id && tag.value == receipt(instance, self.name, key)
+                tag.succeeded && tag.instance == instance.id && says(&tag.value, instance, self.name, key) == Some(true)
             })
         };
         shown(self.earlier).into_values().rfind(|one| !is_dead(one) && (written(one) || holds(one, self.name, key)))
@@ -103,6 +108,12 @@ pub fn accepts_only_on_evidence(history: &History) -> Audit {
         // The clock runs on between the decision and the write.
         require(!is_expired(instance, at - SignedDuration::from_secs(5)), "its instance had expired")?;
         match (instance.tags.get("saltgate:fingerprint"), instance.tags.get("saltgate:receipt")) {
+            _ if history.takes_console => {
+                let is_own = [instance.id.as_str(), "image"].into_iter().any(|holder| seen == key_of(holder));
+                require(is_own, "it is a stranger's key")?;
+                let is_shown = has_printed(change.earlier, instance, seen) || holds_signed(instance, name, seen);
+                require(is_shown, "neither its instance's console nor a signed receipt had shown it")?;
+            }
             (Some(proof), _) => require(*proof == seen.to_string(), "its instance proves another key")?,
             (None, Some(_)) => require(holds(instance, name, seen), "its instance joined with another key")?,
             _ => require(at < instance.started + SignedDuration::from_mins(30), "its instance is too old")?,
@@ -162,7 +173,7 @@ pub fn adopts_only_on_evidence(history: &History) -> Audit {
             let is_accept = |call: &SaltCall| call.op == Op::Accept && call.is_about(name);
             let elsewhere = history.other_masters.iter().flat_map(|master| calls_to(earlier, *master));
             let elsewhere = Vec::from_iter(elsewhere.filter(|call| call.op == Op::Print && call.is_about(name)));
-            let is_pending = |read: &&SaltCall| matches!(read.after.held.get(name), Some((KeyState::Pending, key)) if tag.value.contains(&key.plain()));
+            let is_pending = |read: &&SaltCall| matches!(read.after.held.get(name), Some((KeyState::Pending, key)) if is_for_key(&tag.value, *key));
             // Such a receipt is audited in the other master's history.
             let read = match reads(earlier, name).rfind(|read| read.op == Op::Print) {
                 _ if elsewhere.iter().any(is_pending) => continue,
@@ -181,8 +192,9 @@ pub fn adopts_only_on_evidence(history: &History) -> Audit {
                 && instance.started + SignedDuration::from_mins(30) <= at
                 && read.after.denied.get(name).is_none_or(|denied| *denied == key)
                 && !fleet.values().any(is_rival);
-            let is_sound = tag.value == receipt(instance, name, key)
-                && !instance.tags.contains_key("saltgate:receipt")
+            let is_sound = says(&tag.value, instance, name, key) == Some(true)
+                && (!instance.tags.contains_key("saltgate:receipt")
+                    || instance.tags.contains_key("saltgate:fingerprint"))
                 && instance.tags.get("saltgate:fingerprint").is_none_or(|proof| *proof == key.to_string())
                 && (owner(name) == Some(instance.id.as_str()) || is_sole_heir);
             if !is_sound {

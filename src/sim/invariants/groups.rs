@@ -2,11 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    Audit, audit, changes,
-    evidence::{holds, shown},
-    require,
-};
+use super::{Audit, audit, changes, evidence::shown, receipt::holds, require};
 use crate::{
     model::Verdict,
     sim::{
@@ -44,7 +40,7 @@ fn asker<'a>(history: &'a History, name: &str) -> (&'a Member, &'static str) {
 }
 
 fn may_join(member: &Member, template: &str, group: &DrawnGroup, has_receipt: bool) -> bool {
-    let needed = if template == "WIN-*" { "tag" } else { group.admission };
+    let needed = if template == "WIN-*" && group.admission == "inventory" { "tag" } else { group.admission };
     group.admission != "never"
         && group.ids.contains(&template)
         && (needed == "inventory" || member.proof == Some(needed) || has_receipt)
@@ -93,7 +89,10 @@ pub fn ends_as_the_last_groups_say(history: &History) -> Audit {
     let check = |(host, member): (&Host, &Member)| {
         let [(name, template)] = &member.names[..] else { return Ok(0) };
         let is_in = history.after_sweeps.accepted().contains(&name.as_str());
-        let is_welcome = group_of(member, groups).is_some_and(|group| may_join(member, template, group, false));
+        // A name that AWS does not know is found by its instance's tag, whatever proves the key.
+        let is_found = *template != "WIN-*" || member.proof == Some("tag");
+        let is_welcome =
+            is_found && group_of(member, groups).is_some_and(|group| may_join(member, template, group, false));
         let is_covered = template.contains("{instance_id}") && groups.iter().any(|group| group.ids.contains(template));
         match host.fate {
             Fate::Survives if is_welcome => is_in.then_some(1).ok_or(format!("{name} is shut out")),

@@ -2,8 +2,10 @@
 
 use super::{
     Audit, audit, changes,
-    evidence::{holds, shown},
-    last_printed, owner, require,
+    evidence::{has_printed, shown},
+    last_printed, owner,
+    receipt::{holds, is_for_key},
+    require,
 };
 use crate::{
     model::{Instance, KeyState},
@@ -27,14 +29,16 @@ pub fn accepts_no_second_key(history: &History) -> Audit {
         let (name, earlier) = (change.name, change.earlier);
         let key = last_printed(earlier, name).ok_or("the key was never read")?;
         let vouches = |instance: &&Instance| {
-            holds(instance, name, key) || instance.tags.get("saltgate:fingerprint") == Some(&key.to_string())
+            holds(instance, name, key)
+                || instance.tags.get("saltgate:fingerprint") == Some(&key.to_string())
+                || has_printed(earlier, instance, key)
         };
         if shown(earlier).values().any(vouches) {
             return Ok(());
         }
         let is_receipted = |id: &str| {
             let mut tags = earlier.iter().filter_map(Entry::tag);
-            tags.any(|tag| tag.instance.as_str() == id && tag.value.contains(&key.plain()))
+            tags.any(|tag| tag.instance.as_str() == id && is_for_key(&tag.value, key))
         };
         for &master in &history.other_masters {
             let hung = earlier.iter().any(|entry| matches!(entry.call, Call::Hang(hung) if hung == master));

@@ -9,6 +9,7 @@ mod hooks;
 mod masters;
 mod outcome;
 mod preseed;
+mod receipt;
 mod squatters;
 
 use jiff::Timestamp;

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use jiff::SignedDuration;
-
 use super::{Audit, audit, changes, require};
 use crate::sim::{
     fixtures::key_of,
@@ -28,18 +26,30 @@ pub fn only_sweeps_delete_and_only_once(history: &History) -> Audit {
     history.runs.iter().map(check).sum()
 }
 
-pub fn reads_a_console_at_most_every_ten_seconds(history: &History) -> Audit {
-    let mut examined = 0;
-    for run in &history.runs {
-        let mut last_read = BTreeMap::new();
+/// Counted over a whole invocation, since a read comes at any point of its pass.
+pub fn reads_a_console_less_and_less_often(history: &History) -> Audit {
+    let check = |run: &Run| {
+        let mut reads = BTreeMap::<_, u32>::new();
         for entry in &run.calls {
-            let Call::Console(id) = &entry.call else { continue };
-            let Some(last) = last_read.insert(id, entry.at) else { continue };
-            if entry.at.duration_since(last) < SignedDuration::from_secs(10) {
-                return Err(format!("the console of {id} was read at {last}, and again at {}", entry.at));
+            if let Call::Console(id, _) = &entry.call {
+                *reads.entry(id).or_default() += 1;
             }
-            examined += 1;
         }
-    }
-    Ok(examined)
+        // One a second at first, and then two for each doubling of the time.
+        let most = 4 + 2 * (run.took.as_secs() / 2).max(1).ilog2();
+        match reads.iter().find(|(_, count)| **count > most) {
+            Some((id, count)) => Err(format!("the console of {id} was read {count} times in {:?}", run.took)),
+            None => Ok(reads.len()),
+        }
+    };
+    history.runs.iter().map(check).sum()
+}
+
+/// Of the live instances that a key was left in the image of, no second one gets in.
+pub fn lets_one_instance_have_a_key(history: &History) -> Audit {
+    audit(changes(history).filter(|change| change.write.op == Op::Accept), |change| {
+        let store = &change.write.after;
+        let has_it = |name: &&str| store.key(name) == Some(key_of("image"));
+        require(store.accepted().into_iter().filter(has_it).count() <= 1, "a second instance has the image's key")
+    })
 }

@@ -1,10 +1,10 @@
-//! Storms under `tag` and `console`, in which squatters contest the names of real minions.
+//! Storms under `tag` and the default, `console`, in which squatters contest the names of real minions.
 
 use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{Delivery, Fate, History, Host, on_paused_clock, rage, script::time, sweeps};
+use super::{Delivery, Fate, History, Host, on_paused_clock, rage, script::time, sweeps, tagger};
 use crate::{
     model::*,
     sim::{fixtures::*, world::World},
@@ -60,8 +60,11 @@ impl Contest<'_> {
         let (name, admission) = (id.clone(), self.admission);
         self.world.after(launched + self.rng.u64(1..35), move |world| match admission {
             "tag" => world.cloud.tag(&name, FINGERPRINT_TAG, Some(&key.to_string())),
-            _ => world.cloud.print(&name, &format!("saltgate-fingerprint {name} {key}")),
+            _ => world.prove(&name, key),
         });
+        if admission != "tag" {
+            tagger::forge(self.world, &mut self.rng, (&id, &id), squatter, launched + 60);
+        }
         let name = id.clone();
         self.world.after(launched + self.rng.u64(1..25), move |world| world.minion_as(&name, key));
 

@@ -127,7 +127,7 @@ impl Script<'_> {
         listed.profile = Some(format!("arn:aws:iam::{}:instance-profile/{profile}", scope.account));
         match member.proof {
             Some("tag") => listed = listed.proving(key),
-            Some(_) => self.world.cloud.print(&id, &format!("saltgate-fingerprint {id} {key}")),
+            Some(_) => self.world.prove(&id, key),
             None => {}
         }
         let launched = self.rng.u64(..100);

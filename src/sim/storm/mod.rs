@@ -6,6 +6,7 @@ pub mod groups;
 pub mod hooks;
 pub mod preseed;
 mod script;
+mod tagger;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -43,6 +44,8 @@ pub enum Weather {
     Unsettled,
     /// Also impostors, misfits, false events, outages and every mishap on the master.
     Hostile,
+    /// The same under the default admission, with strangers who can also tag any instance, and an image that kept a key.
+    Forged,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,6 +83,8 @@ pub struct History {
     /// The masters besides the one whose history this is.
     pub other_masters: Vec<usize>,
     pub prunes_orphans: bool,
+    /// `Admission` is left at its default.
+    pub takes_console: bool,
     pub runs: Vec<Run>,
     /// Invocations made after the fleet had settled.
     pub afterwards: Vec<Run>,
@@ -110,8 +115,10 @@ pub fn run(seed: u64, weather: Weather, layout: Layout) -> Vec<History> {
         let members = [member_scope(0, "us-east-1"), member_scope(1, "us-east-1"), member_scope(1, "eu-west-1")];
         let (masters, members) = if layout == Layout::Distributed { (3, &members[..]) } else { (1, &[][..]) };
         let scopes = [&[home()], members].concat();
-        let world =
-            World::of(masters, scopes, &[SETTINGS, &[("PruneOrphans", &prune), ("RevokeOn", revoke_on)]].concat());
+        let takes_console = weather == Weather::Forged;
+        let drawn = [("PruneOrphans", &*prune), ("RevokeOn", revoke_on)];
+        let default = Vec::from_iter(takes_console.then_some(DEFAULT_ADMISSION));
+        let world = World::of(masters, scopes, &[SETTINGS, &drawn, &default].concat());
         let (hosts, deliveries) = Script::write(&world, seed, weather);
         let mut runs = rage(&world, deliveries).await;
 
@@ -143,6 +150,7 @@ pub fn run(seed: u64, weather: Weather, layout: Layout) -> Vec<History> {
             scopes: world.scopes.clone(),
             other_masters: (0..masters).filter(|other| *other != master).collect(),
             prunes_orphans,
+            takes_console,
             runs: runs.iter().map(|run| run.on_master(master)).collect(),
             afterwards: afterwards.iter().map(|run| run.on_master(master)).collect(),
             after_events: after_events[master].clone(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Delivery, Fate, Host, Weather, events::SendsEvents};
+use super::{Delivery, Fate, Host, Weather, events::SendsEvents, tagger};
 use crate::{
     model::*,
     sim::{fixtures::*, world::World},
@@ -19,6 +19,7 @@ pub struct Script<'a> {
     world: &'a World,
     rng: Rng,
     hostile: bool,
+    takes_console: bool,
     hosts: Vec<Host>,
     deliveries: Vec<Delivery>,
 }
@@ -29,14 +30,18 @@ pub fn time(second: u64) -> Timestamp {
 
 impl<'a> Script<'a> {
     pub(super) fn write(world: &'a World, seed: u64, weather: Weather) -> (Vec<Host>, Vec<Delivery>) {
-        let (rng, hostile) = (Rng::with_seed(seed), weather == Weather::Hostile);
-        let mut script = Self { world, rng, hostile, hosts: Vec::new(), deliveries: Vec::new() };
+        let (rng, hostile) = (Rng::with_seed(seed), weather != Weather::Unsettled);
+        let takes_console = weather == Weather::Forged;
+        let mut script = Self { world, rng, hostile, takes_console, hosts: Vec::new(), deliveries: Vec::new() };
         script.services();
         script.leftovers();
         for _ in 0..BY_ID {
             script.life(None, 0, true);
         }
         (0..BY_TAG).for_each(|n| script.lineage(&format!("web{n}")));
+        if takes_console {
+            script.copies();
+        }
         for _ in 0..script.rng.usize(..5) {
             let second = script.rng.u64(..120);
             script.deliver(second, Request::Sweep);
@@ -100,6 +105,33 @@ impl<'a> Script<'a> {
         }
     }
 
+    /// Instances from an image that kept a key.
+    fn copies(&mut self) {
+        for id in (800..803).map(nth_id) {
+            let launched = self.rng.u64(..60);
+            self.hosts.push(Host { id: id.clone(), name: id.clone(), scope: home(), fate: Fate::Survives });
+            self.announce(launched, &id, State::Running);
+            self.world.after(launched, move |world| {
+                world.launch(instance(&id).tagged("Salt", "yes"));
+                world.prove(&id, key_of("image"));
+                world.minion_as(&id, key_of("image"));
+            });
+        }
+    }
+
+    /// The instance prints its proof, unless it has no boot script, and a stranger forges all else under its name.
+    fn proofs(&mut self, Host { id, name, .. }: &Host, launched: u64) {
+        if !self.one_in(4) {
+            let id = id.clone();
+            self.world.after(launched + self.rng.u64(..20), move |world| world.prove(&id, key_of(&id)));
+        }
+        if self.rng.bool() {
+            tagger::forge(self.world, &mut self.rng, (id, name), key_of("stranger"), launched + 30);
+            let name = name.clone();
+            self.world.after(self.rng.u64(..=launched), move |world| world.minion_as(&name, key_of("stranger")));
+        }
+    }
+
     /// An instance with this `Name` tag, and perhaps a successor that overlaps it or follows it.
     fn lineage(&mut self, tag: &str) {
         let end = self.life(Some(tag), 0, true);
@@ -143,6 +175,9 @@ impl<'a> Script<'a> {
         }
         if self.hostile {
             self.strangers(&host);
+        }
+        if self.takes_console {
+            self.proofs(&host, launched);
         }
         (is_old && matches!(fate, Fate::Dies(_))).then_some(at)
     }

@@ -81,6 +81,66 @@ async fn too_many_minions_lose_no_role_until_an_operator_allows_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn many_who_lose_a_role_in_one_group_keep_none_for_a_minion_of_another() {
+    let world = with_extension(&[("MaxRoleLoss", "2")]);
+    (0..3).for_each(|n| world.member(instance(&nth_id(n)).aged("2h")));
+    world.member(instance(ID).aged("2h").tagged("Role", "db").proving(key_of(ID)));
+    world.sweep().await;
+    store(&world, "{name: quarantine}");
+    let run = world.sweep().await;
+    assert_eq!((run.on(&nth_id(0)), roles(&world, ID).unwrap()), ("hold role_limit".into(), "".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_outlives_its_instance_loses_its_roles_under_the_usual_brake() {
+    for (limit, left) in [("2", ""), ("1", "ci")] {
+        let world = with_extension(&[("MaxRoleLoss", limit), ("MinionIdTemplates", "{instance_id}, {tag:Name}")]);
+        world.member(instance(ID).aged("2h"));
+        world.member_as("web1", instance(OTHER).aged("2h").tagged("Name", "web1").joined_as("web1"));
+        world.sweep().await;
+        [ID, OTHER].into_iter().for_each(|id| world.cloud.forget(id));
+        // The name has gone to a successor, which is no reason to leave the old key its roles.
+        world.launch(instance(&nth_id(1)).tagged("Name", "web1"));
+        world.sweep().await;
+        assert_eq!([ID, "web1"].map(|name| roles(&world, name).unwrap()), [left; 2]);
+        world.sweep().await.assert_quiet();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_with_a_denied_rival_gains_no_role_and_no_receipt_unless_its_instance_proves_it() {
+    for (one, gains) in [(instance(ID), false), (instance(ID).proving(key_of(ID)), true)] {
+        let world = with_extension(&[]);
+        world.member(one.aged("2h"));
+        world.minion_as(ID, key_of("rival"));
+        let run = world.sweep().await;
+        assert_eq!(run.on(ID), "hold conflict");
+        assert_eq!((roles(&world, ID).unwrap() == "ci", run.tags().len() == 1), (gains, gains));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_receipt_earns_the_roles_only_if_it_is_signed_and_its_evidence_is_the_groups_proof() {
+    let signed = |evidence| signed_receipt(ID, ID, key_of(ID), evidence);
+    let unsigned = Receipt::new((ID.parse().unwrap(), ID.parse().unwrap(), key_of(ID)), Evidence::Tag, NOW, None);
+    for (receipt, earned) in [
+        (signed(Evidence::Tag), "db prod"),
+        (signed(Evidence::Inventory), ""),
+        (signed(Evidence::Adopted), ""),
+        (unsigned.to_string(), ""),
+    ] {
+        let world = with_extension(&[]);
+        world.cloud.list(instance(ID).aged("2h").tagged("Role", "db").tagged(RECEIPT_TAG, &receipt));
+        world.minion(ID);
+        assert_eq!(world.sweep().await.on(ID), "accept receipt");
+        for _ in 0..3 {
+            assert_eq!(roles(&world, ID).unwrap(), earned, "{receipt}");
+            world.sweep().await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_run_without_groups_or_without_ec2_leaves_the_roles() {
     let (before, world) = (with_extension(&[]), World::new(&[("SaltExtension", "true")]));
     before.member(instance(ID).aged("2h"));
@@ -95,7 +155,7 @@ async fn a_run_without_groups_or_without_ec2_leaves_the_roles() {
 
 #[tokio::test(start_paused = true)]
 async fn a_key_gets_no_facts_against_a_proof_or_a_receipt_nor_on_a_name_alone() {
-    let other_receipt = receipt_of(OTHER, ID).replacen(OTHER, ID, 1);
+    let other_receipt = signed_receipt(ID, ID, key_of(OTHER), Evidence::Inventory);
     for (name, one) in [
         (ID, instance(ID).proving(key_of("another"))),
         (ID, instance(ID).tagged(RECEIPT_TAG, &other_receipt)),

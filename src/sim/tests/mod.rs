@@ -1,3 +1,4 @@
+mod console;
 mod extension;
 mod faults;
 mod fleets;
@@ -15,7 +16,7 @@ use std::time::Duration;
 
 use super::{
     fixtures::*,
-    journal::Op,
+    journal::{Call, Op},
     master::Mishap,
     world::{World, pause},
 };

@@ -37,7 +37,7 @@ async fn a_new_web1_gets_in_once_the_old_one_that_it_overlapped_dies() {
     world.after(30, |world| world.terminate(ID));
     world.send(OTHER, Running).await;
     assert_web1_is(&world, OTHER);
-    assert_eq!(world.cloud.receipt(OTHER), Some(receipt_of(OTHER, "web1")));
+    assert_eq!(world.cloud.joined_as(OTHER).as_deref(), Some("web1"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -132,6 +132,6 @@ async fn a_launch_that_is_killed_at_any_moment_is_finished_by_a_sweep() {
         pause(1).await;
         world.sweep().await;
         assert_web1_is(&world, OTHER);
-        assert_eq!(world.cloud.receipt(OTHER), Some(receipt_of(OTHER, "web1")), "after {life:?}");
+        assert_eq!(world.cloud.joined_as(OTHER).as_deref(), Some("web1"), "after {life:?}");
     }
 }

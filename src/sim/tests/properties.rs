@@ -3,11 +3,12 @@
 use std::{panic::catch_unwind, sync::LazyLock};
 
 use crate::sim::{
+    fixtures::DEFAULT_ADMISSION,
     invariants::{self, Audit},
     storm::{
         self, History,
         Layout::{Distributed, Single},
-        Weather::{Hostile, Unsettled},
+        Weather::{Forged, Hostile, Unsettled},
     },
 };
 
@@ -16,10 +17,12 @@ type Storms = LazyLock<Vec<Vec<History>>>;
 
 static HOSTILE: Storms = LazyLock::new(|| storms(|seed| storm::run(seed, Hostile, Single)));
 static DISTRIBUTED: Storms = LazyLock::new(|| storms(|seed| storm::run(seed, Hostile, Distributed)));
+static FORGED: Storms =
+    LazyLock::new(|| storms(|seed| storm::run(seed, Forged, [Single, Distributed][seed as usize / 2 % 2])));
 static DISTRIBUTED_HONEST: Storms = LazyLock::new(|| storms(|seed| storm::run(seed, Unsettled, Distributed)));
 static UNSETTLED: Storms = LazyLock::new(|| storms(|seed| storm::run(seed, Unsettled, Single)));
 static TAG: Storms = LazyLock::new(|| storms(|seed| vec![storm::contest::run(seed, "tag")]));
-static CONSOLE: Storms = LazyLock::new(|| storms(|seed| vec![storm::contest::run(seed, "console")]));
+static CONSOLE: Storms = LazyLock::new(|| storms(|seed| vec![storm::contest::run(seed, DEFAULT_ADMISSION.1)]));
 static GROUPS: Storms = LazyLock::new(|| storms(|seed| storm::groups::run(seed, "false")));
 static EXTENSION: Storms = LazyLock::new(|| storms(|seed| storm::groups::run(seed, "true")));
 static HOOKS: Storms = LazyLock::new(|| storms(|seed| vec![storm::hooks::run(seed, Hostile)]));
@@ -47,6 +50,25 @@ fn holds(invariant: fn(&History) -> Audit, histories: &[Vec<History>]) {
 fn accept_only_on_evidence() {
     holds(invariants::accepts_only_on_evidence, &HOSTILE);
     holds(invariants::accepts_only_on_evidence, &DISTRIBUTED);
+}
+
+#[test]
+fn by_default_only_the_instance_itself_gets_its_key_in_though_strangers_can_tag_it() {
+    holds(invariants::accepts_only_on_evidence, &FORGED);
+    holds(invariants::accepts_no_second_key, &FORGED);
+    holds(invariants::lets_one_instance_have_a_key, &FORGED);
+}
+
+#[test]
+fn by_default_the_other_invariants_hold_too() {
+    for invariant in [
+        invariants::spares_the_living,
+        invariants::changes_only_our_keys,
+        invariants::writes_exact_names,
+        invariants::says_only_what_is_done,
+    ] {
+        holds(invariant, &FORGED);
+    }
 }
 
 #[test]
@@ -137,8 +159,8 @@ fn the_real_minion_displaces_even_an_accepted_squatter_once_it_wins_a_round() {
 }
 
 #[test]
-fn a_waiter_reads_a_console_at_most_every_ten_seconds() {
-    holds(invariants::reads_a_console_at_most_every_ten_seconds, &CONSOLE);
+fn a_waiter_reads_a_console_less_and_less_often() {
+    holds(invariants::reads_a_console_less_and_less_often, &CONSOLE);
 }
 
 #[test]

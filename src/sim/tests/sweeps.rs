@@ -64,7 +64,7 @@ async fn a_receipt_that_fails_after_an_accept_is_a_warning_and_a_sweep_repairs_i
     assert_eq!((run.on(ID), run.faults(), run.report.warnings.len()), ("accept inventory".into(), vec![], 1));
     world.cloud.set_refusing_tags(false);
     assert_eq!(world.sweep().await.report.receipts, 1);
-    assert_eq!(world.cloud.receipt(ID), Some(receipt_of(ID, ID)));
+    assert_eq!(world.cloud.joined_as(ID).as_deref(), Some(ID));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,0 +1,137 @@
+//! One key serves one instance. Instances from an image that kept a minion's key would all prove that key.
+
+use std::{cell::OnceCell, collections::HashMap};
+
+use super::{
+    Listing, MasterKeys, Urgency, View, Wants, admit,
+    case::{Case, Claim, Stop, stop},
+};
+use crate::model::{Admission, Console, Fingerprint, Hold, Instance, Key, KeyState, quoted};
+
+pub struct SharedKeys<'a> {
+    cases: &'a [Case<'a>],
+    /// Most passes accept no key, and need none.
+    index: OnceCell<Index<'a>>,
+    /// Every accepted key with a name that has it. `None` until the masters have shown them all.
+    accepted: OnceCell<Option<HashMap<Fingerprint, String>>>,
+}
+
+/// The live instances, by the keys that they have to do with.
+#[derive(Default)]
+struct Index<'a> {
+    joined: HashMap<Fingerprint, Vec<&'a Instance>>,
+    /// Those that have no accepted key, and may join on their console.
+    asking: HashMap<Fingerprint, Vec<&'a Instance>>,
+    /// The accepted keys that have not been read, by the key on their instance's unsigned receipt, if it has one.
+    unread: HashMap<Option<Fingerprint>, Vec<(&'a Instance, &'a Claim<'a>)>>,
+}
+
+impl<'a> SharedKeys<'a> {
+    pub fn new(cases: &'a [Case<'a>]) -> Self {
+        Self { cases, index: OnceCell::new(), accepted: OnceCell::new() }
+    }
+
+    /// Whether the key that this instance proves is its alone, within its account and region.
+    pub fn check(&self, view: &View, own: &Instance, key: Fingerprint, wants: &mut Wants) -> Result<(), Stop> {
+        let index = self.index.get_or_init(|| Index::of(view, self.cases));
+        let is_other = |other: &Instance| other.id != own.id && other.scope == own.scope;
+        let joined = index.joined.get(&key).map_or(&[][..], Vec::as_slice);
+        if joined.iter().any(|instance| instance.id == own.id) {
+            return Ok(());
+        }
+        if let Some(other) = joined.iter().find(|other| is_other(other)) {
+            return stop(Hold::SharedKey, format!("{} has joined with the same key", other.id));
+        }
+        // Anyone can submit a public key under another id, so only the other's console makes it a copy.
+        let mut is_known = true;
+        for other in index.asking.get(&key).into_iter().flatten().filter(|other| is_other(other)) {
+            match view.inventory.consoles.get(&other.id) {
+                Some(Console::Proof(proven)) if *proven == key => {
+                    return stop(Hold::SharedKey, format!("{} proves the same key", other.id));
+                }
+                Some(_) => {}
+                None => {
+                    wants.console(other.id.clone(), Urgency::Verdict);
+                    is_known = false;
+                }
+            }
+        }
+        if !view.rules.receipts || view.inventory.failed_scopes.contains(&own.scope) {
+            // Only the masters can tell now, at the cost of reading every key.
+            match self.accepted.get_or_init(|| all_accepted(view, wants)).as_ref().map(|all| all.get(&key)) {
+                Some(Some(name)) => {
+                    return stop(Hold::SharedKey, format!("the same key is accepted as {}", quoted(name)));
+                }
+                Some(None) => {}
+                None => is_known = false,
+            }
+        } else if !view.inventory.knows_holders(&own.scope, key) {
+            wants.holders.insert((own.scope.clone(), key));
+            is_known = false;
+        }
+        let unread = [None, Some(key)].into_iter().filter_map(|key| index.unread.get(&key)).flatten();
+        // Every proven key waits for the same reads, so the first one asks for them all.
+        for (_, claim) in unread.filter(|(other, _)| is_other(other)) {
+            is_known = false;
+            if !wants.print(claim.master.name, claim.id.clone()) {
+                break;
+            }
+        }
+        if is_known { Ok(()) } else { stop(Hold::Unknown, "it is not known yet whether another instance has this key") }
+    }
+}
+
+impl<'a> Index<'a> {
+    fn of(view: &View, cases: &'a [Case<'a>]) -> Self {
+        let mut index = Self::default();
+        for case @ Case { instance, .. } in cases.iter().filter(|case| !case.instance.state.is_dead()) {
+            let signed = view.rules.signed_receipt(instance).map(|receipt| receipt.fingerprint);
+            signed.into_iter().for_each(|key| index.joined.entry(key).or_default().push(instance));
+            for claim in case.claims.iter().chain(&case.elsewhere) {
+                match (claim.key.is(KeyState::Accepted), last_read(claim.master, &claim.id, claim.key)) {
+                    (true, Some(key)) => index.joined.entry(key).or_default().push(instance),
+                    (true, None) if signed.is_none() && can_be_read(claim.master, claim.key) => {
+                        let unsigned = view.rules.receipt_of(instance).map(|receipt| receipt.fingerprint);
+                        index.unread.entry(unsigned).or_default().push((instance, claim));
+                    }
+                    (false, Some(key)) if may_prove(view, case, claim) => {
+                        index.asking.entry(key).or_default().push(instance);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        index
+    }
+}
+
+fn last_read(master: &MasterKeys, name: &str, key: &Key) -> Option<Fingerprint> {
+    key.fingerprint().or_else(|| master.read_earlier.get(name)?.fingerprint())
+}
+
+fn can_be_read(master: &MasterKeys, key: &Key) -> bool {
+    key.flaw().is_none() && master.listing != Listing::CouldNotAsk
+}
+
+fn all_accepted(view: &View, wants: &mut Wants) -> Option<HashMap<Fingerprint, String>> {
+    let (mut all, mut is_whole) = (HashMap::new(), true);
+    for master in view.masters {
+        for (name, key) in master.keys.iter().filter(|(_, key)| key.is(KeyState::Accepted)) {
+            match (last_read(master, name, key), name.parse()) {
+                (Some(fingerprint), _) => all.extend([(fingerprint, name.clone())]),
+                (None, Ok(id)) if can_be_read(master, key) => {
+                    wants.print(master.name, id);
+                    is_whole = false;
+                }
+                (None, _) => {}
+            }
+        }
+    }
+    is_whole.then_some(all)
+}
+
+fn may_prove(view: &View, case: &Case, claim: &Claim) -> bool {
+    !case.has_accepted_key()
+        && view.rules.admission_as(&claim.id, case.instance) == Admission::Console
+        && admit::is_admissible(view, case.instance)
+}
