@@ -40,7 +40,7 @@ Parameters:
     Default: /saltgate/credentials
     AllowedPattern: '[\w./-]+'
     ConstraintDescription: must be the name of an SSM parameter, such as /saltgate/credentials
-    Description: The SSM SecureString that holds the salt-api login, as JSON with username, password and eauth.
+    Description: The SSM SecureString that holds the salt-api login, as JSON with username, password and eauth, and the receipt_key that signs receipts.
   CaParameter:
     Type: String
     Default: ""
@@ -66,15 +66,15 @@ Parameters:
     Description: Tag each instance with the key that it joined with. A template without an instance id needs this.
   Admission:
     Type: String
-    Default: inventory
-    AllowedValues: [inventory, tag, console, preseed]
-    Description: The evidence that admits a key. inventory takes a young instance's key on trust; the others need a boot script.
+    Default: console
+    AllowedValues: [console, tag, preseed, inventory]
+    Description: The evidence that admits a key. With console, the instance prints its key's fingerprint on its serial console. tag suits Xen instance types and very fast launch rates. inventory asks for no proof, so whoever first asks under a new instance's id gets in.
   AdmissionWindow:
     Type: String
     Default: 30m
     AllowedPattern: '(?i)( *[0-9.]+ *[hms][a-z]*)* *|PT[0-9.HMS]+'
     ConstraintDescription: must be a duration such as 90s, 5m or 2h
-    Description: How long after its start an instance may join, such as 90s, 30m or 2h.
+    Description: How long after its start an instance counts as new, such as 90s, 30m or 2h. Only a new instance can replace its key under console, or join under inventory.
   KeyWait:
     Type: String
     Default: 5m
@@ -254,9 +254,9 @@ Parameters:
     Description: The SNS topic that the alarms notify. With none, they only show in CloudWatch.
   LogRetentionDays:
     Type: Number
-    Default: 90
+    Default: 400
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
-    Description: How many days the log of decisions is kept.
+    Description: How many days the log of decisions is kept, even after the stack is deleted. The default covers a yearly audit.
   Architecture:
     Type: String
     Default: x86_64
@@ -786,8 +786,12 @@ Resources:
           ForAllValues:StringEquals:
             events:source: !If [HasHooks, [aws.ec2, aws.autoscaling], [aws.ec2]]
 
+  # The audit trail outlives the stack, unless the stack's creation is rolled back. CloudFormation chooses the name, so
+  # the log that one stack leaves is never in the way of the next. Giving it a name would also replace it.
   LogGroup:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       RetentionInDays: !Ref LogRetentionDays
 

@@ -43,9 +43,9 @@ Parameters:
     Description: As in the saltgate stack.
   Admission:
     Type: String
-    Default: inventory
-    AllowedValues: [inventory, tag, console, preseed]
-    Description: As in the saltgate stack.
+    Default: console
+    AllowedValues: [console, tag, preseed, inventory]
+    Description: As in the saltgate stack. console gives the role the right to read consoles, so choose it here before you do there.
   GroupsParameter:
     Type: String
     Default: ""

@@ -55,6 +55,11 @@ def of_template(template, parameters):
                 for target in it["Targets"]:
                     del target["Id"]
                     target.pop("RoleArn", None)
+            case "Logs::LogGroup":
+                it["SkipDestroy"] = all(
+                    resource.get(policy, "").startswith("Retain")
+                    for policy in ("DeletionPolicy", "UpdateReplacePolicy")
+                )
             case "SQS::QueuePolicy":
                 del it["Queues"]
             case "SSM::Parameter":
@@ -176,7 +181,7 @@ def _as_cloudformation(kind, it, targets):
                 "Value": json.loads(it["insecure_value"])
             }
         case "aws_cloudwatch_log_group":
-            return "Logs::LogGroup", _same(it, "RetentionInDays")
+            return "Logs::LogGroup", _same(it, "RetentionInDays", "SkipDestroy")
         case "aws_cloudwatch_query_definition":
             return "Logs::QueryDefinition", _same(it, "Name", "LogGroupNames", "QueryString")
         case "aws_cloudwatch_metric_alarm":

@@ -8,13 +8,13 @@ from rig.template import MEMBER, PARAMETERS, TEMPLATE, resolve
 from tests.support import GROUPS, HOOKS, HOP, IRELAND, LAB, SHOP, abandon_claim, document, publish
 
 MODES = {
-    "defaults": {"Admission": "inventory"},
-    "no receipts": {"Admission": "inventory", "Receipts": "false"},
+    "defaults": {},
+    "no receipts": {"Receipts": "false"},
     "tag": {"Admission": "tag"},
-    "console": {"Admission": "console"},
+    "inventory": {"Admission": "inventory"},
     "preseed": {"Admission": "preseed"},
     "groups": {"Admission": "inventory", "GroupsParameter": GROUPS},
-    "hooks": {"Admission": "inventory", "LifecycleHooks": HOOKS},
+    "hooks": {"LifecycleHooks": HOOKS},
 }
 PLACED = {"MainAccount": ACCOUNT, "MainRegion": REGION, "RoleRegion": REGION, "TrustedRoleArn": HOP}
 RULES = {"GateFunction": "MemberRule", "RevokeFunction": "MemberRevokeRule"}
@@ -42,7 +42,7 @@ def bus_condition(**parameters):
 @pytest.mark.parametrize("settings", MODES.values(), ids=MODES)
 def test_an_instances_life_uses_every_call_that_the_member_role_grants(aws, lab, keys, seeder, settings):
     aws.put_parameter(GROUPS, document("name: all, admission: console"))
-    seeder.configure(Accounts=LAB, Regions=IRELAND, **settings)
+    seeder.configure(Accounts=LAB, Regions=IRELAND, **{"Admission": "", **settings})
     web = lab.launch()
     key = keys.plant(web.id, "pending")
     publish(lab, "tag", web.id, key)

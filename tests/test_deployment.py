@@ -11,6 +11,7 @@ import time
 import pytest
 from moto.events.models import EventPattern
 
+from rig.aws import REGION
 from rig.aws.deployment import Deployment
 from rig.paths import ROOT
 from rig.template import DEFAULTS, MEMBER_PATH
@@ -187,6 +188,21 @@ def test_the_documented_logs_command_shows_each_functions_lines_once(cloud, plai
     shown = cloud.sam(*command.replace("saltgate", "plain").removesuffix("--tail").split()[1:])
     assert (shown.count("by gate"), shown.count("by revoke"), shown.count("by sweep")) == (1, 1, 1)
     assert cloud.sam("logs", "--stack-name", "plain").count("by gate") == 3
+
+
+def test_the_log_outlives_the_stack_and_the_same_name_can_be_deployed_again():
+    with Deployment() as cloud:
+        cloud.translate()
+        # moto knows only Retain. The two differ only when a stack's creation is rolled back.
+        template = cloud.root / "translated.json"
+        template.write_text(template.read_text().replace('"RetainExceptOnCreate"', '"Retain"'))
+        first = cloud.deploy("blue", REQUIRED)
+        cloud.sam("delete", "--stack-name", "blue", "--region", REGION, "--no-prompts")
+        assert cloud.client("lambda").list_functions()["Functions"] == []
+        second = cloud.deploy("blue", REQUIRED)
+        groups = cloud.client("logs").describe_log_groups(logGroupNamePrefix="blue")["logGroups"]
+    assert sorted(group["logGroupName"] for group in groups) == sorted([first["LogGroup"], second["LogGroup"]])
+    assert {group["retentionInDays"] for group in groups} == {400}
 
 
 def test_the_audit_pages_logs_command_finds_a_revocation(cloud, full):

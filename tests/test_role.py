@@ -12,9 +12,9 @@ SETTINGS = {
     "defaults": {},
     "no receipts": {"Receipts": "false"},
     "tag": {"Admission": "tag"},
-    "console": {"Admission": "console"},
+    "inventory": {"Admission": "inventory"},
     "preseed": {"Admission": "preseed"},
-    "groups": {"GroupsParameter": GROUPS},
+    "groups": {"Admission": "inventory", "GroupsParameter": GROUPS},
     "hooks": {"LifecycleHooks": HOOKS},
     "organization": {"Accounts": "organization"},
 }
@@ -28,7 +28,7 @@ PARAMETER = "arn:aws:ssm:us-east-1:123456789012:parameter"
 def test_an_instances_life_uses_every_call_that_its_settings_grant(aws, keys, seeder, web, settings):
     aws.set_organization({aws.account: "ACTIVE", SHOP: "ACTIVE"})
     aws.put_parameter(GROUPS, document("name: all, admission: console"))
-    seeder.configure(**{"Admission": "inventory", **settings})
+    seeder.configure(**{"Admission": "", **settings})
     publish(aws, "tag", web.id, keys.pem(web.id, "pending"))
     publish(aws, "console", web.id, keys.pem(web.id, "pending"))
     aws.auto_scaling_group().launch(web.id)
@@ -67,14 +67,17 @@ def added_by(**settings):
     return {action: one["Resource"] for one in added for action in one["Action"]}
 
 
-def test_tag_adds_no_right_and_console_only_the_reading_of_consoles():
-    assert added_by(Admission="tag") == {}
-    assert added_by(Admission="console") == {"ec2:GetConsoleOutput": "arn:aws:ec2:us-east-1:123456789012:instance/*"}
+@pytest.mark.parametrize("policy", ["saltgate", "member"])
+def test_consoles_can_be_read_by_default_and_with_groups_but_not_under_another_admission(policy):
+    assert "ec2:GetConsoleOutput" in actions(policy, {}) & actions(
+        policy, {"Admission": "tag", "GroupsParameter": GROUPS}
+    )
+    for mode in ("tag", "inventory"):
+        assert actions(policy, {"Admission": mode}) == actions(policy, {}) - {"ec2:GetConsoleOutput"}
 
 
-def test_groups_add_only_their_parameter_and_the_reading_of_consoles():
+def test_groups_add_only_their_parameter():
     assert added_by(GroupsParameter=GROUPS) == {
-        "ec2:GetConsoleOutput": "arn:aws:ec2:us-east-1:123456789012:instance/*",
         "ssm:GetParameter": [f"{PARAMETER}/saltgate/credentials", f"{PARAMETER}/saltgate/groups"],
     }
 
@@ -85,7 +88,9 @@ def test_other_accounts_add_only_the_member_role_or_only_the_hop_role():
 
 
 def test_other_regions_need_no_role():
-    assert added_by(Regions="eu-west-1") == {"ec2:CreateTags": "arn:aws:ec2:*:123456789012:instance/*"}
+    assert added_by(Regions="eu-west-1") == dict.fromkeys(
+        ["ec2:CreateTags", "ec2:GetConsoleOutput"], "arn:aws:ec2:*:123456789012:instance/*"
+    )
 
 
 def test_preseed_can_change_only_parameters_that_are_named_after_an_instance():

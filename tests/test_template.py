@@ -26,7 +26,7 @@ USUAL = {
     "ProtectedMinions": "salt-*, db[0-9]?",
     "RevokeOn": "sweep",
     "MaxPrune": "0",
-    "Admission": "console",
+    "Admission": "tag",
     "PreseedPath": "/salt/keys_v2.1",
     "Accounts": "111122223333, 444455556666",
     "ExcludedAccounts": "444455556666",

@@ -4,6 +4,7 @@ import copy
 import json
 import re
 import shlex
+import time
 
 import pytest
 
@@ -154,7 +155,7 @@ def test_each_bad_variable_is_refused_at_plan_time_by_name(cloud):
     assert [name for name in names if f"var.{name}" not in str(refusal.value)] == []
 
 
-def test_the_example_applies_is_then_settled_and_is_destroyed(cloud):
+def test_the_example_applies_is_then_settled_and_is_destroyed_but_for_its_log_which_a_new_apply_takes_up(cloud):
     functions, ssm = cloud.client("lambda"), cloud.client("ssm")
     given = {"salt_api_urls": [REQUIRED["SaltApiUrls"]], "kms_key_arn": CHOSEN["KmsKeyArn"]}
     (cloud.root / EXAMPLE / "terraform.tfvars.json").write_text(json.dumps(given))
@@ -171,9 +172,24 @@ def test_the_example_applies_is_then_settled_and_is_destroyed(cloud):
     changed = {key for one in changes for key, value in one["after"].items() if one["before"][key] != value}
     assert changed == {"logging_config"}, "moto forgets only that"
 
+    logs, stream = cloud.client("logs"), {"logGroupName": "/saltgate/saltgate", "logStreamName": "gate"}
+    logs.create_log_stream(**stream)
+    logs.put_log_events(**stream, logEvents=[{"timestamp": int(time.time()) * 1000, "message": "accept"}])
     cloud.tofu(EXAMPLE, "destroy")
     assert (functions.list_functions()["Functions"], cloud.client("iam").list_roles()["Roles"]) == ([], [])
     assert ssm.describe_parameters()["Parameters"] == []
+    assert [group["retentionInDays"] for group in logs.describe_log_groups()["logGroups"]] == [400]
+
+    # The rest of the stack would take minutes more.
+    only_the_log = "-target=module.saltgate.aws_cloudwatch_log_group.this"
+    with pytest.raises(RuntimeError, match="ResourceAlreadyExistsException"):
+        cloud.tofu(EXAMPLE, "apply", only_the_log)
+    [command] = re.findall(r"^tofu (import .*)", (ROOT / MODULE / "README.md").read_text(), re.MULTILINE)
+    cloud.tofu(EXAMPLE, *command.split())
+    cloud.tofu(EXAMPLE, "apply", only_the_log)
+    assert [event["message"] for event in logs.get_log_events(**stream)["events"]] == ["accept"]
+    # The next test deploys under the same name.
+    logs.delete_log_group(logGroupName=stream["logGroupName"])
 
 
 def test_the_how_tos_commands_deploy_what_init_was_told_and_keep_the_password_out_of_the_state(cloud):

@@ -148,9 +148,11 @@ resource "aws_ssm_parameter" "stack" {
   tags           = var.tags
 }
 
+# The audit trail outlives a destroy, and a change of name. README.md says how a later apply takes it up again.
 resource "aws_cloudwatch_log_group" "this" {
   name              = "/saltgate/${var.name}"
   retention_in_days = var.log_retention_days
+  skip_destroy      = true
   tags              = var.tags
 }
 

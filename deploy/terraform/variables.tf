@@ -54,7 +54,7 @@ variable "allow_plain_http" {
 }
 
 variable "credentials_parameter" {
-  description = "The SSM SecureString that holds the salt-api login, as JSON with username, password and eauth."
+  description = "The SSM SecureString that holds the salt-api login, as JSON with username, password and eauth, and the receipt_key that signs receipts."
   type        = string
   default     = "/saltgate/credentials"
   nullable    = false
@@ -165,19 +165,19 @@ variable "receipts" {
 }
 
 variable "admission" {
-  description = "The evidence that admits a key. inventory takes a young instance's key on trust; the others need a boot script."
+  description = "The evidence that admits a key. With console, the instance prints its key's fingerprint on its serial console. tag suits Xen instance types and very fast launch rates. inventory asks for no proof, so whoever first asks under a new instance's id gets in."
   type        = string
-  default     = "inventory"
+  default     = "console"
   nullable    = false
 
   validation {
-    condition     = contains(["inventory", "tag", "console", "preseed"], var.admission)
-    error_message = "admission must be inventory, tag, console or preseed."
+    condition     = contains(["console", "tag", "preseed", "inventory"], var.admission)
+    error_message = "admission must be console, tag, preseed or inventory."
   }
 }
 
 variable "admission_window" {
-  description = "How long after its start an instance may join, such as 90s, 30m or 2h."
+  description = "How long after its start an instance counts as new, such as 90s, 30m or 2h. Only a new instance can replace its key under console, or join under inventory."
   type        = string
   default     = "30m"
   nullable    = false
@@ -504,14 +504,14 @@ variable "alarm_topic_arn" {
 }
 
 variable "log_retention_days" {
-  description = "How many days the log of decisions is kept."
+  description = "How many days the log of decisions is kept, even after a destroy. The default covers a yearly audit."
   type        = number
-  default     = 90
+  default     = 400
   nullable    = false
 
   validation {
     condition     = contains([1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653], var.log_retention_days)
-    error_message = "log_retention_days must be a number of days that CloudWatch Logs offers, such as 30, 90 or 365."
+    error_message = "log_retention_days must be a number of days that CloudWatch Logs offers, such as 30, 90 or 400."
   }
 }
 

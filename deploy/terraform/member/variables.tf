@@ -97,14 +97,14 @@ variable "external_id" {
 }
 
 variable "admission" {
-  description = "As in the saltgate stack."
+  description = "As in the saltgate stack. console gives the role the right to read consoles, so choose it here before you do there."
   type        = string
-  default     = "inventory"
+  default     = "console"
   nullable    = false
 
   validation {
-    condition     = contains(["inventory", "tag", "console", "preseed"], var.admission)
-    error_message = "admission must be inventory, tag, console or preseed."
+    condition     = contains(["console", "tag", "preseed", "inventory"], var.admission)
+    error_message = "admission must be console, tag, preseed or inventory."
   }
 }
 

@@ -66,7 +66,6 @@ resource "aws_ssm_parameter" "groups" {
       - name: web
         match: {profiles: web-prod}
         ids: "web-{instance_id}"
-        admission: tag
         roles: [web]
       - name: other
   YAML
