@@ -24,6 +24,7 @@ from rig.bench.rows import (
     idle,
     junk,
     launches,
+    proof,
     revoke,
     scopes,
     single,
@@ -35,23 +36,24 @@ from rig.narration import narrate, say
 
 # The rows with thousands of keys are last, as the master's own upkeep of those would disturb the others.
 ROWS = {
-    row.__name__.rpartition(".")[2]: row
-    for row in (
-        burst,
-        single,
-        revoke,
-        flood,
-        launches,
-        idle,
-        start,
-        boot,
-        hooks,
-        junk,
-        scopes,
-        sweep,
-        groups,
-        extension,
-    )
+    "burst": burst.measure,
+    "single": single.measure,
+    "proof": proof.measure,
+    "revoke": revoke.measure,
+    "flood": flood.measure,
+    "launches-300": launches.of_300,
+    "launches-tag": launches.under_tag,
+    "launches-watch": launches.watching,
+    "launches": launches.measure,
+    "idle": idle.measure,
+    "start": start.measure,
+    "boot": boot.measure,
+    "hooks": hooks.measure,
+    "junk": junk.measure,
+    "scopes": scopes.measure,
+    "sweep": sweep.measure,
+    "groups": groups.measure,
+    "extension": extension.measure,
 }
 
 
@@ -83,15 +85,15 @@ def bench(given: argparse.Namespace, running: ExitStack) -> None:
     master, cloud = running.enter_context(MeteredMaster()), running.enter_context(closing(Cloud()))
     stage = Stage(master, cloud, given.scale, has_baselines=not given.no_reactors)
     missed = 0
-    for name, row in ROWS.items():
+    for name, measure in ROWS.items():
         if name not in given.rows:
             continue
-        say(f"{name}: {row.__doc__}")
+        say(f"{name}: {measure.__doc__ or sys.modules[measure.__module__].__doc__}")
         # The other build goes first, so that the plot is left with ours.
-        theirs = figures_of(other, row.measure(stage)) if other else iter(())
+        theirs = figures_of(other, measure(stage)) if other else iter(())
         print(HEADING.line("against" if other else None), flush=True)
         ours.choose()
-        for result in row.measure(stage):
+        for result in measure(stage):
             print(result.line(next(theirs, "failed") if other else None), flush=True)
             missed += result.met is False
     if given.plot:

@@ -1,27 +1,32 @@
 """EC2, Auto Scaling, and the little of SSM and STS that saltgate needs. moto is too slow for a large fleet."""
 
+import base64
+import fnmatch
 import itertools
 import json
+import re
 import secrets
 import threading
 import time
 import uuid
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from fnmatch import fnmatchcase
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
+from rig import receipts
 from rig.aws.auto_scaling import AutoScaling
+from rig.bench import console
 from rig.bench.server import KeepAliveServer
+from rig.keys import fingerprint
 from rig.loopback import Reply, Request
 from rig.paths import ROOT
 
 ACCOUNT, REGION = "123456789012", "us-east-1"
-RECEIPT = "saltgate:receipt"
 RECORD = Path(__file__).with_name("instance.xml").read_text()
 SWEEP = json.loads((ROOT / "events/sweep.json").read_text())
 STATE_CODES = {"running": 16, "shutting-down": 32}
@@ -29,7 +34,7 @@ STATE_CODES = {"running": 16, "shutting-down": 32}
 ROLE_KEY = "ASIA"
 TOKEN_LENGTH = 1000
 # In each scope: a burst, and then so many each second.
-RATE_LIMITS = {"DescribeInstances": (100, 20), "CreateTags": (100, 10)}
+RATE_LIMITS = {"DescribeInstances": (100, 20), "GetConsoleOutput": (100, 20), "CreateTags": (100, 10)}
 
 
 class Scope(NamedTuple):
@@ -48,6 +53,8 @@ class Instance:
     launched: str
     state: str = "running"
     tags: dict[str, str] = field(default_factory=dict)
+    proof: str | None = None
+    """The fingerprint on its console."""
 
     def xml(self) -> str:
         tags = "".join(f"<item><key>{key}</key><value>{value}</value></item>" for key, value in self.tags.items())
@@ -55,16 +62,16 @@ class Instance:
         state = {"state": self.state, "code": STATE_CODES[self.state]}
         return RECORD.format(hex=self.id[2:], ip=self.ip, dns=dns, launched=self.launched, tags=tags, **state)
 
-    def passes(self, name: str, values: set[str]) -> bool:
+    def filtered_by(self, name: str) -> str | None:
         match name:
             case "instance-id":
-                return self.id in values
+                return self.id
             case "instance-state-name":
-                return self.state in values
+                return self.state
             case "launch-time":
-                return any(fnmatchcase(self.launched, pattern) for pattern in values)
+                return self.launched
             case _ if name.startswith("tag:"):
-                return name[4:] in self.tags and any(fnmatchcase(self.tags[name[4:]], pattern) for pattern in values)
+                return self.tags.get(name[4:])
         raise ValueError(f"The stand-in for EC2 has no filter {name}.")
 
 
@@ -107,7 +114,8 @@ class Cloud:
             """Calls to EC2 by action, the throttled ones included."""
             self.auto_scaling = AutoScaling()
             self.auto_scaling_calls: Counter[str] = Counter()
-            self.throttled = self.sts_calls = 0
+            self.throttled: Counter[str] = Counter()
+            self.sts_calls = 0
             self.reply_seconds = 0.0
             self._by_scope: dict[Scope, dict[str, Instance]] = defaultdict(dict)
             self._addresses = itertools.count(int(IPv4Address("10.0.0.4")))
@@ -122,6 +130,22 @@ class Cloud:
             instance = Instance(instance_id, scope, str(IPv4Address(next(self._addresses))), launched)
             self.instances[instance_id] = self._by_scope[scope][instance_id] = instance
         return instance_id
+
+    def prove(self, instance_id: str, pem: str, admission: str = "") -> None:
+        """Does what the boot script would. The instance's own call to set a tag takes nothing from EC2's rate."""
+        instance = self.instances[instance_id]
+        with self._lock:
+            if admission == "tag":
+                instance.tags["saltgate:fingerprint"] = fingerprint(pem)
+            else:
+                instance.proof = fingerprint(pem)
+
+    def record_join(self, instance_id: str, pem: str, minion_id: str | None = None) -> None:
+        """Leaves the proof and the signed receipt of an instance that joined as it started."""
+        self.prove(instance_id, pem)
+        instance = self.instances[instance_id]
+        joined = datetime.fromisoformat(instance.launched)
+        instance.tags[receipts.TAG] = receipts.write(instance_id, fingerprint(pem), minion_id, joined=joined)
 
     def terminate(self, instance_id: str) -> dict[str, Any]:
         """Returns the first of its events."""
@@ -153,10 +177,15 @@ class Cloud:
                 return self.auto_scaling.answer(*scope, action, form)
             self.calls[action] += 1
             if not self._buckets[scope][action].take():
-                self.throttled += 1
+                self.throttled[action] += 1
                 return _xml(503, "Response", "<Errors><Error><Code>RequestLimitExceeded</Code></Error></Errors>")
-            serve = self._tag if action == "CreateTags" else self._describe
-            return _xml(200, f"{action}Response", serve(scope, form))
+            serve = {"CreateTags": self._tag, "DescribeInstances": self._describe, "GetConsoleOutput": self._console}
+            return _xml(200, f"{action}Response", serve[action](scope, form))
+
+    def _console(self, scope: Scope, form: dict[str, str]) -> str:
+        instance = self._by_scope[scope][form["InstanceId"]]
+        output = base64.b64encode(console.text(instance.id, instance.proof).encode()).decode()
+        return f"<instanceId>{instance.id}</instanceId><output>{output}</output>"
 
     def _tag(self, scope: Scope, form: dict[str, str]) -> str:
         self._by_scope[scope][form["ResourceId.1"]].tags[form["Tag.1.Key"]] = form["Tag.1.Value"]
@@ -166,11 +195,19 @@ class Cloud:
         found = list(self._by_scope[scope].values())
         for prefix in (key.removesuffix("Name") for key in form if key.endswith(".Name")):
             values = {value for key, value in form.items() if key.startswith(f"{prefix}Value.")}
-            found = [instance for instance in found if instance.passes(form[f"{prefix}Name"], values)]
+            name, fits = form[f"{prefix}Name"], _any_of(values)
+            found = [one for one in found if (value := one.filtered_by(name)) is not None and fits(value)]
         start = int(form.get("NextToken", 0))
         end = start + int(form.get("MaxResults", len(found)))
         token = f"<nextToken>{end}</nextToken>" if end < len(found) else ""
         return f"<reservationSet>{''.join(instance.xml() for instance in found[start:end])}</reservationSet>{token}"
+
+
+def _any_of(values: set[str]) -> Callable[[str], object]:
+    """With EC2's wildcards, * and ?. Trying each value in turn would add the stand-in's own time to the figures."""
+    if not any("*" in value or "?" in value for value in values):
+        return values.__contains__
+    return re.compile("|".join(map(fnmatch.translate, values))).match
 
 
 def running(instance_id: str, scope: Scope = HOME) -> dict[str, Any]:

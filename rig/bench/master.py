@@ -12,7 +12,6 @@ import yaml
 
 from rig.bench import usage
 from rig.extension import FUNCTIONS
-from rig.keys import public_key
 from rig.master import Master
 from rig.paths import ROOT
 from rig.publisher import Publisher
@@ -64,9 +63,8 @@ class MeteredMaster(Master):
         stamps = re.findall(r'\[([^]]+)\] "POST ', self._access_log.read_text())
         return [datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S").timestamp() for stamp in stamps]
 
-    def submit(self, *minion_ids: str) -> float:
+    def submit(self, pems: Mapping[str, str]) -> float:
         """Makes keys pending, and returns when they became so."""
-        pems = {minion_id: public_key() for minion_id in minion_ids}
         began = time.time()
         for minion_id, pem in pems.items():
             self.keys.plant(minion_id, "pending", pem)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TypeVar, cast
 
-from rig.bench.cloud import HOME, RECEIPT, Cloud, Scope, running
+from rig.bench.cloud import HOME, Cloud, Scope, running
 from rig.bench.cold import succeeded
 from rig.bench.master import REACTOR_STYLES, MeteredMaster
 from rig.emulator import Lambda
-from rig.keys import fingerprint
+from rig.keys import public_key
 from rig.saltgate import CA_PARAMETER, CREDENTIALS_PARAMETER, Saltgate
 
 T = TypeVar("T")
@@ -45,16 +45,27 @@ class Stage:
         return Saltgate(self.cloud.env, **{"SaltApiUrls": self.master.url, "CaParameter": CA_PARAMETER, **settings})
 
     def reset(self, fleet: int = 0, master: MeteredMaster | None = None, scopes: Sequence[Scope] = (HOME,)) -> None:
-        """Leaves only a settled fleet in each scope: day-old instances, each with an accepted key and a receipt."""
+        """Leaves only a settled fleet in each scope: day-old instances, with accepted keys and signed receipts."""
         master = master or self.master
         master.keys.wipe()
         master.wipe_facts()
         self.cloud.reset()
         for scope in [*scopes] * fleet:
             instance_id = self.cloud.launch(timedelta(days=1), scope)
-            key = fingerprint(master.keys.plant(instance_id, "accepted")).replace(":", "")
-            self.cloud.instances[instance_id].tags[RECEIPT] = f"v1 {instance_id} {key} {instance_id}"
+            self.cloud.record_join(instance_id, master.keys.plant(instance_id, "accepted"))
         master.settle()
+
+    def submit(self, *instance_ids: str, master: MeteredMaster | None = None, admission: str = "") -> float:
+        """Each instance publishes its proof, and then its key is pending. Returns when the keys became so."""
+        pems = {instance_id: public_key() for instance_id in instance_ids}
+        for instance_id, pem in pems.items():
+            self.cloud.prove(instance_id, pem, admission)
+        return (master or self.master).submit(pems)
+
+    def remove(self, instance_id: str) -> None:
+        """With its accepted key. A waiter would stay on for a young instance that has no key."""
+        self.master.keys.remove(instance_id, "accepted")
+        self.cloud.forget(instance_id)
 
     @contextmanager
     def warm_functions(self, count: int, **settings: str) -> Iterator[list[Lambda]]:
@@ -64,7 +75,7 @@ class Stage:
             self.reset()
             for function in functions:
                 instance_id = self.cloud.launch()
-                self.master.submit(instance_id)
+                self.submit(instance_id, admission=settings.get("Admission", ""))
                 succeeded(function.invoke(running(instance_id)))
             yield functions
 
@@ -87,7 +98,7 @@ class Stage:
                 master.react_with(style)
                 master.settle()
                 instance_id = self.cloud.launch()
-                master.submit(instance_id)
+                self.submit(instance_id, master=master)
                 master.wait_for([instance_id])
                 results[f"{style} (a)"] = work(master)
         return results

@@ -39,7 +39,7 @@ def measure(stage: Stage) -> Iterator[Result]:
         stage.reset()
         for way, settings in WAYS.items():
             with Lambda(Saltgate.installed(aws, stage.master, **settings)) as function:
-                seconds = _median_boot(stage, stage.master, aws, function, settings.get("Admission", "inventory"))
+                seconds = _median_boot(stage, stage.master, aws, function, settings.get("Admission", "console"))
             if "SaltExtension" in settings:
                 yield Result(
                     way, _beside(seconds, least), limit, f"at most {ALLOWED} s more", seconds <= least + ALLOWED
@@ -53,9 +53,12 @@ def _beside(seconds: float, least: float) -> str:
 
 
 def _median_boot(
-    stage: Stage, master: MeteredMaster, aws: Aws, function: Lambda | None = None, admission: str = "inventory"
+    stage: Stage, master: MeteredMaster, aws: Aws, function: Lambda | None = None, admission: str = "console"
 ) -> float:
-    """The first boot is left out, as it warms up the function or the reactor."""
+    """The first boot is left out, as it warms up the function or the reactor.
+
+    The baselines' minions boot with the same script, so that they too have their key before the clock starts.
+    """
     return median([_boot(master, aws, function, admission) for _ in range(1 + stage.scaled(SAMPLES))][1:])
 
 

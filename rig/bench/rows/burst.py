@@ -19,12 +19,12 @@ Measured = tuple[list[float], float]
 class Burst:
     """Makes the keys pending, and starts the meters."""
 
-    def __init__(self, stage: Stage, master: MeteredMaster) -> None:
+    def __init__(self, stage: Stage, master: MeteredMaster, admission: str = "") -> None:
         stage.reset(master=master)
         self.ids = [stage.cloud.launch() for _ in range(stage.scaled(100))]
         self._master = master
         self._cpu = master.cpu
-        self._began = master.submit(*self.ids)
+        self._began = stage.submit(*self.ids, master=master, admission=admission)
 
     def delays(self) -> list[float]:
         wait_until(self._is_over, f"{len(self.ids)} keys to be accepted", 300)
@@ -45,10 +45,11 @@ class Burst:
 def measure(stage: Stage) -> Iterator[Result]:
     reactors = reactions(stage)
     stage.curves |= {name: delays for name, (delays, _) in reactors.items()}
-    with stage.warm_functions(1) as [function]:
-        burst = Burst(stage, stage.master)
-        succeeded(function.invoke(running(burst.ids[0])))
-        yield from compared("one event", burst.delays()[-1], burst.cpu(), reactors)
+    for what, settings in {"one event": {}, "one event, tag": {"Admission": "tag"}}.items():
+        with stage.warm_functions(1, **settings) as [function]:
+            burst = Burst(stage, stage.master, settings.get("Admission", ""))
+            succeeded(function.invoke(running(burst.ids[0])))
+            yield from compared(what, burst.delays()[-1], burst.cpu(), reactors)
     stage.curves["saltgate"], cpu = with_every_event(stage)
     yield from compared("every event, 2 slots", stage.curves["saltgate"][-1], cpu, reactors)
 

@@ -28,7 +28,7 @@ def _wait_in_flood(stage: Stage, watch: str) -> tuple[float, float]:
         reply = function.send(running(instance_id))
         time.sleep(max(LEAD.values()))
         pending = []
-        cpu = _flood(stage, lambda: pending.append(stage.master.submit(instance_id)))
+        cpu = _flood(stage, lambda: pending.append(stage.submit(instance_id)))
         succeeded(reply.result())
     return stage.master.accepted_at(instance_id) - pending[0], cpu
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
-from rig.bench.cloud import ACCOUNT, RECEIPT, SWEEP
+from rig.bench.cloud import ACCOUNT, SWEEP
 from rig.bench.cold import invoke_cold
 from rig.bench.result import Result
 from rig.bench.stage import Stage
-from rig.keys import fingerprint
 from rig.paths import saltgate_binary
 
 GROUPS = 50
@@ -57,13 +56,13 @@ def _group(name: str) -> str:
 
 
 def _settle_fleet(stage: Stage, names: list[str]) -> None:
-    """Day-old instances, evenly spread over the groups, each with an accepted key and a receipt."""
+    """Day-old instances, evenly spread over the groups, each with an accepted key and a signed receipt."""
     stage.reset()
     for n in range(stage.scaled(10_000)):
         name, instance_id = names[n % len(names)], stage.cloud.launch(timedelta(days=1))
         minion_id = f"{name}-{instance_id}"
-        key = fingerprint(stage.master.keys.plant(minion_id, "accepted")).replace(":", "")
-        stage.cloud.instances[instance_id].tags |= {"Service": name, RECEIPT: f"v1 {instance_id} {key} {minion_id}"}
+        stage.cloud.record_join(instance_id, stage.master.keys.plant(minion_id, "accepted"), minion_id)
+        stage.cloud.instances[instance_id].tags["Service"] = name
     stage.master.settle()
 
 

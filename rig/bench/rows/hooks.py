@@ -39,6 +39,8 @@ def measure(shared: Stage) -> Iterator[Result]:
 def _real_minion(stage: Stage) -> Result:
     delays = []
     with stage.warm_functions(1, **SETTINGS) as [function], Minion(stage.master, stage.cloud.launch()) as minion:
+        minion.wait_for_key("pending")
+        stage.cloud.prove(minion.id, stage.master.keys.pem(minion.id, "pending"))
         group = stage.cloud.auto_scaling.add(*HOME, "web")
         for _ in range(stage.scaled(SAMPLES)):
             succeeded(function.invoke(group.launch(minion.id)))

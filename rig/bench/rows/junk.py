@@ -6,6 +6,7 @@ from rig.bench.cloud import SWEEP
 from rig.bench.cold import ColdRun, invoke_cold
 from rig.bench.result import Result, in_proportion
 from rig.bench.stage import Stage
+from rig.keys import public_key
 from rig.paths import saltgate_binary
 
 
@@ -17,9 +18,10 @@ def measure(stage: Stage) -> Iterator[Result]:
 
 
 def _sweep(stage: Stage, names: int) -> ColdRun:
-    """The instance is young and has no key, so each name is weighed against all the others."""
+    """The instance is young and has not joined, so each name is weighed against its proof and all the others."""
     stage.reset()
     instance_id = stage.cloud.launch()
+    stage.cloud.prove(instance_id, public_key())
     for number in range(names):
         stage.master.keys.plant(f"junk{number}-{instance_id}")
     stage.master.settle()

@@ -21,6 +21,8 @@ DESCRIPTORS = 1024
 SAMPLES = 7
 # "As fast", given how much one launch differs from the next.
 NOISE = 1.2
+# Two to find the instance, one for its console, one to see that no other has its key, and one for the receipt.
+CALLS = 5
 # Those that a new account has switched on.
 REGIONS = [
     *("us-east-1", "us-east-2", "us-west-1", "us-west-2", "ca-central-1", "sa-east-1"),
@@ -90,7 +92,7 @@ def _launches(stage: Stage, watched: Watched) -> Iterator[Result]:
         unseen, _ = _launch(stage, many, others[-1])
     ours, base = (median(runs[side][0] for runs in rounds[1:]) for side in (0, 1))
     calls = max(runs[0][1] for runs in rounds[1:])
-    yield Result("launch: EC2 calls", str(calls), "", "at most 3", calls <= 3)
+    yield Result("launch: EC2 calls", str(calls), "", f"at most {CALLS}", calls <= CALLS)
     target = f"at most {NOISE} times"
     yield Result("launch: median time", f"{ours:.3f} s", f"one scope {base:.3f} s", target, ours <= base * NOISE)
     yield Result("launch: time in an account not seen before", f"{unseen:.3f} s")
@@ -100,13 +102,12 @@ def _launch(stage: Stage, function: Lambda, scope: Scope) -> tuple[float, int]:
     """The seconds from the event to the reply, and the calls to EC2."""
     master, cloud = stage.master, stage.cloud
     instance_id = cloud.launch(scope=scope)
-    master.submit(instance_id)
+    stage.submit(instance_id)
     master.settle()
     calls, began = cloud.calls.total(), time.monotonic()
     succeeded(function.invoke(running(instance_id, scope)))
     seconds = time.monotonic() - began
     if not master.has_accepted([instance_id]):
         raise RuntimeError(f"The key of {instance_id} was not accepted.")
-    master.keys.remove(instance_id, "accepted")
-    cloud.forget(instance_id)
+    stage.remove(instance_id)
     return seconds, cloud.calls.total() - calls

@@ -10,6 +10,7 @@ from rig.bench.cold import succeeded
 from rig.bench.master import REACTOR_STYLES, MeteredMaster
 from rig.bench.result import Result
 from rig.bench.stage import LEAD, WAYS_TO_WAIT, Stage
+from rig.emulator import Lambda
 
 FLEET = 10
 SAMPLES = 9
@@ -35,7 +36,7 @@ def _median_reaction(stage: Stage, fleet: int, master: MeteredMaster) -> float:
     delays = []
     for _ in range(stage.scaled(SAMPLES)):
         instance_id = stage.cloud.launch()
-        delays.append(_delay(master, instance_id))
+        delays.append(_delay(stage, master, instance_id))
         master.settle()
         master.keys.remove(instance_id, "accepted")
     return median(delays)
@@ -43,23 +44,24 @@ def _median_reaction(stage: Stage, fleet: int, master: MeteredMaster) -> float:
 
 def median_delay(stage: Stage, way: str, fleet: int, **settings: str) -> float:
     samples = stage.scaled(SAMPLES)
-    delays = []
     with stage.warm_functions(1, WatchEvents=WAYS_TO_WAIT[way], **settings) as [function]:
         stage.reset(fleet)
-        for sample in range(samples):
-            instance_id = stage.cloud.launch()
-            reply = function.send(running(instance_id))
-            # Spread evenly over the second between two polls.
-            time.sleep(LEAD[way] + sample / samples)
-            delays.append(_delay(stage.master, instance_id))
-            succeeded(reply.result())
-            stage.master.keys.remove(instance_id, "accepted")
-            # Or the next waiter would stay on for this instance, which is young and has no key.
-            stage.cloud.forget(instance_id)
-    return median(delays)
+        # Spread evenly over the second between two polls.
+        return median(waited_for(stage, function, LEAD[way] + sample / samples) for sample in range(samples))
 
 
-def _delay(master: MeteredMaster, minion_id: str) -> float:
-    began = master.submit(minion_id)
+def waited_for(stage: Stage, function: Lambda, lead: float) -> float:
+    """The delay of a key that comes `lead` seconds after its instance's event."""
+    instance_id = stage.cloud.launch()
+    reply = function.send(running(instance_id))
+    time.sleep(lead)
+    delay = _delay(stage, stage.master, instance_id)
+    succeeded(reply.result())
+    stage.remove(instance_id)
+    return delay
+
+
+def _delay(stage: Stage, master: MeteredMaster, minion_id: str) -> float:
+    began = stage.submit(minion_id, master=master)
     master.wait_for([minion_id])
     return master.accepted_at(minion_id) - began

@@ -27,7 +27,7 @@ class InstantMaster:
 
     def __init__(self, minion_id: str) -> None:
         self.folder = "minions_pre"
-        self._id, self._pem = minion_id, public_key()
+        self._id, self.pem = minion_id, public_key()
 
     def answer(self, request: Request) -> Reply:
         if request.path == "/login":
@@ -35,7 +35,7 @@ class InstantMaster:
             return Reply(200, json.dumps({"return": [login]}).encode(), {"Content-Type": "application/json"})
         [call] = json.loads(request.body)
         if call["fun"] == "key.print":
-            return wheel_reply({self.folder: {self._id: self._pem}})
+            return wheel_reply({self.folder: {self._id: self.pem}})
         if call["fun"] == "key.accept":
             self.folder = "minions"
         return wheel_reply({folder: [self._id] if folder == self.folder else [] for folder in FOLDERS})
@@ -65,6 +65,7 @@ def _admit(stage: Stage, tls: ssl.SSLContext, command: Sequence[str | Path]) -> 
     stage.cloud.reset()
     instance_id = stage.cloud.launch()
     master = InstantMaster(instance_id)
+    stage.cloud.prove(instance_id, master.pem)
     with closing(Server(master.answer, tls)) as server:
         env = {**stage.saltgate(SaltApiUrls=server.url).env, "PYTHONPATH": str(ROOT)}
         run = invoke_cold(command, env, running(instance_id))
