@@ -1,6 +1,8 @@
 """`make faults`: plays each seed on two real masters, and fails if any ends dirty."""
 
 import argparse
+import multiprocessing
+import signal
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -16,15 +18,24 @@ from rig.narration import narrate, say
 BACKENDS = ("stock", "extension")
 
 
-def run(seeds: Sequence[int], backend: str | None, running: ExitStack) -> None:
-    aws, dirty = running.enter_context(Aws()), []
+def run(seeds: Sequence[int], backend: str | None, jobs: int, running: ExitStack) -> None:
+    shares = []
     for each in BACKENDS:
-        if own := [seed for seed in seeds if (backend or _backend_of(seed)) == each]:
-            dirty += _play_on(each, own, aws)
+        own = [seed for seed in seeds if (backend or _backend_of(seed)) == each]
+        shares += [(each, own[job::jobs]) for job in range(min(jobs, len(own)))]
+    # Processes, since moto keeps one account for each.
+    pool = running.enter_context(multiprocessing.get_context("fork").Pool(jobs, _unwind_when_told))
+    dirty = sorted(seed for found in pool.imap_unordered(_play_on, shares) for seed in found)
     if dirty:
         again = f"make faults SEED={dirty[0]}" + (f" BACKEND={backend}" if backend else "")
         raise RuntimeError(f"Dirty seeds: {dirty}. `{again}` repeats the dice, but not the timing.")
     say(f"Clean seeds: {len(seeds)} of {len(seeds)}")
+
+
+def _unwind_when_told() -> None:
+    """Ctrl-C reaches every job, and then the pool ends them. A second signal would cut a job's clean-up short."""
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 
 
 def _backend_of(seed: int) -> str:
@@ -32,18 +43,17 @@ def _backend_of(seed: int) -> str:
     return BACKENDS[seed // 2 % 2]
 
 
-def _play_on(backend: str, seeds: Sequence[int], aws: Aws) -> list[int]:
-    """Returns the dirty seeds."""
+def _play_on(share: tuple[str, Sequence[int]]) -> list[int]:
+    """Plays seeds through one back end, and returns the dirty ones."""
+    backend, seeds = share
     extension, dirty = backend == "extension", []
     say(f"Starting two Salt masters, {'with' if extension else 'without'} the extension")
-    with Master(extension=extension) as first, Master(twin_of=first, extension=extension) as second:
+    with Aws() as aws, Master(extension=extension) as first, Master(twin_of=first, extension=extension) as second:
         master_ca = first.root / "trusted.pem"
         master_ca.write_text(first.identity.trust_pem)
         for seed in seeds:
             outcome = play(seed, aws, {FIRST: first, SECOND: second}, master_ca)
-            say(f"seed {seed}: {_summary(outcome)}")
-            for problem in outcome.problems:
-                say(f"  {problem}")
+            say("\n           ".join([f"seed {seed}, {backend}: {_summary(outcome)}", *outcome.problems]))
             if outcome.problems:
                 dirty.append(seed)
     return dirty
@@ -55,15 +65,16 @@ def _summary(outcome: Outcome) -> str:
     return f"{verdict}; invocations {outcome.invocations}, keys left to the sweep {outcome.left_to_sweep}; {faults}"
 
 
-def _arguments() -> tuple[Sequence[int], str | None]:
+def _arguments() -> tuple[Sequence[int], str | None, int]:
     parser = argparse.ArgumentParser(prog="python -m rig.faults", description=__doc__)
     parser.add_argument("--seeds", type=int, default=20, metavar="N", help="play seeds 1 to N")
     parser.add_argument("--seed", type=int, help="play only this seed")
     parser.add_argument("--backend", choices=BACKENDS, help="play every seed through this one; else each has half")
+    parser.add_argument("--jobs", type=int, default=3, metavar="N", help="play N at a time, each on masters of its own")
     given = parser.parse_args()
-    if given.seeds < 1:
-        parser.error("--seeds must be at least 1")
-    return range(1, given.seeds + 1) if given.seed is None else [given.seed], given.backend
+    if min(given.seeds, given.jobs) < 1:
+        parser.error("--seeds and --jobs must be at least 1")
+    return range(1, given.seeds + 1) if given.seed is None else [given.seed], given.backend, given.jobs
 
 
 if __name__ == "__main__":

@@ -4,9 +4,10 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from random import Random
 
+from rig import receipts
 from rig.aws import Aws, Instance
 from rig.faults.judge import Expected, Key, OnMaster
 from rig.keys import KeyStore, State, fingerprint, public_key
@@ -22,7 +23,14 @@ SETTINGS = {
 }
 SHAPES = ("id", "host", "name")
 OLD = timedelta(days=3)
-RECEIPT = "saltgate:receipt"
+# A stranger without proof never gets as far as the rule of one key for each instance. In this group one does.
+GROUPS = """\
+version: 1
+groups:
+  - {name: trusted, match: {tags: {Team: trusted}}, admission: inventory}
+  - {name: rest}
+"""
+TRICKS = ("none", "restart", "proof tag", "old receipt", "unsigned receipt", "forged receipt", "logged line")
 WITHOUT_RECEIPT = "a member without a receipt"
 
 FIRST, SECOND = "first", "second"
@@ -49,22 +57,27 @@ class Member:
 
 
 class Fleet:
-    def __init__(self, aws: Aws, keys: Mapping[str, KeyStore], dice: Random) -> None:
+    """With `has_groups`, about half of the instances are in the trusted group, and print nothing."""
+
+    def __init__(self, aws: Aws, keys: Mapping[str, KeyStore], dice: Random, *, has_groups: bool) -> None:
+        self._has_groups = has_groups
+        self._trusted: set[str] = set()
         self._aws, self._keys, self._dice = aws, keys, dice
         self._numbers = itertools.count(10)
         self._members: list[Member] = []
         self._names: dict[str, Set[str]] = {}
         self._bystanders: dict[tuple[str, State], set[Key]] = defaultdict(set)
+        versions = dice.sample([1, 2] * 3, 6)
         for masters, shape in itertools.product((BOTH, FIRST_ONLY), SHAPES):
             veteran = self._add_admitted(shape, masters, OLD, "an old member")
-            self._give_receipt(veteran.instance, veteran.key)
+            self._give_receipt(veteran.instance, veteran.key, versions.pop())
         self._add_bystanders()
 
     def change(self) -> list[Json]:
         """One round's launches, deaths and impostors. Returns EC2's events, in their true order."""
         events = []
         # Before the deaths, so that every seed has one.
-        if vouched_for := [one for one in self._open_to_strangers() if RECEIPT in self._aws.tags(one.instance.id)]:
+        if vouched_for := [one for one in self._open_to_strangers() if self._receipt(one.instance.id)]:
             self._add_stranger(self._dice.choice(vouched_for))
         # The first veteran always lives, since saltgate prunes nothing from a fleet that seems to be all gone.
         for member in self._dice.sample([one for one in self._members[1:] if one.live], 2):
@@ -78,6 +91,7 @@ class Fleet:
             self._aws.set_state(self._dice.choice(settled).instance.id, "stopped")
             self._add_second_keys(self._dice.choice(settled))
         self._add_impostors()
+        events += [self._add_squatter(trick) for trick in self._dice.sample(TRICKS, 2)]
         self.submit_keys()
         return events
 
@@ -86,7 +100,7 @@ class Fleet:
         self._add_admitted(self._dice.choice(SHAPES), FIRST_ONLY, timedelta(), WITHOUT_RECEIPT)
         for member in self._open_to_strangers():
             self._add_stranger(member)
-        _, contested = self._launch(self._dice.choice(SHAPES))
+        _, contested = self._launch(self._dice.choice(SHAPES), is_trusted=True)
         for master in BOTH:
             self._add_bystander(contested, "pending", "one of two, with nothing to say which is real", (master,))
 
@@ -105,6 +119,10 @@ class Fleet:
             for member in self._members:
                 if accepted.get(member.key.minion_id, "").strip() == member.key.pem.strip():
                     member.admitted.add(master)
+
+    def receipt_tags(self) -> dict[str, str]:
+        """By live instance."""
+        return {instance_id: value for instance_id in self._names if (value := self._receipt(instance_id))}
 
     def expected_meanwhile(self) -> Expected:
         """Under faults, work may be left undone, but none may be wrong."""
@@ -129,11 +147,17 @@ class Fleet:
         owners = {one.key: one.instance.id for one in self._members}
         return Expected({master: on(master) for master in self._keys}, self._names, dead, owners, with_facts)
 
-    def _launch(self, shape: str, age: timedelta = timedelta(), name: str = "") -> tuple[Instance, str]:
-        """An instance, and its minion id in that shape."""
+    def _launch(
+        self, shape: str, age: timedelta = timedelta(), name: str = "", is_trusted: bool | None = None
+    ) -> tuple[Instance, str]:
+        """An instance, and its minion id in that shape. None can be trusted unless there are groups."""
         number = next(self._numbers)
         name = name or f"web-{number}"
-        instance = self._aws.launch({"Name": name}, instance_id=self._new_id(), age=age, private_ip=f"10.0.0.{number}")
+        is_trusted = self._has_groups and (self._dice.random() < 0.5 if is_trusted is None else is_trusted)
+        tags = {"Name": name, "Team": "trusted" if is_trusted else "other"}
+        instance = self._aws.launch(tags, instance_id=self._new_id(), age=age, private_ip=f"10.0.0.{number}")
+        if is_trusted:
+            self._trusted.add(instance.id)
         names = {"id": instance.id, "host": _host(instance), "name": f"{name}.example.com"}
         self._names[instance.id] = set(names.values())
         return instance, names[shape]
@@ -141,22 +165,46 @@ class Fleet:
     def _new_id(self) -> str:
         return f"i-{self._dice.getrandbits(68):017x}"
 
-    def _give_receipt(self, instance: Instance, key: Key) -> None:
-        receipt = f"v1 {instance.id} {fingerprint(key.pem).replace(':', '')} {key.minion_id}"
-        self._aws.tag(instance.id, {RECEIPT: receipt})
+    def _receipt(self, instance_id: str) -> str | None:
+        return self._aws.tags(instance_id).get(receipts.TAG)
+
+    def _give_receipt(
+        self, instance: Instance, key: Key, version: int, secret: str | None = receipts.RECEIPT_KEY
+    ) -> None:
+        finger, joined = fingerprint(key.pem), datetime.now(UTC) - OLD
+        evidence = "inventory" if instance.id in self._trusted else "console"
+        if version == 1:
+            receipt = f"v1 {instance.id} {finger.replace(':', '')} {key.minion_id}"
+        else:
+            receipt = receipts.write(instance.id, finger, key.minion_id, evidence=evidence, joined=joined, key=secret)
+        self._aws.tag(instance.id, {receipts.TAG: receipt})
+
+    def _boot(self, instance: Instance, pem: str) -> None:
+        if instance.id not in self._trusted:
+            self._print(instance, pem)
 
     def _prove(self, instance: Instance, pem: str) -> None:
+        """In the trusted group no console is read, but a tag is still enforced."""
+        (self._tag if instance.id in self._trusted else self._print)(instance, pem)
+
+    def _print(self, instance: Instance, pem: str, prefix: str = "") -> None:
+        line = f"[   12.345678] {prefix}saltgate-fingerprint {instance.id} {fingerprint(pem)}\r\n"
+        self._aws.print_console(instance.id, line)
+
+    def _tag(self, instance: Instance, pem: str) -> None:
         self._aws.tag(instance.id, {"saltgate:fingerprint": fingerprint(pem)})
 
     def _add_admitted(self, shape: str, masters: tuple[str, ...], age: timedelta, role: str) -> Member:
         instance, minion_id = self._launch(shape, age)
         key = self._plant(minion_id, "accepted", role, masters)
+        self._boot(instance, key.pem)
         self._members.append(Member(instance, shape, key, masters, set(masters), set(masters), is_planted=True))
         return self._members[-1]
 
     def _add_newcomer(self, shape: str, masters: tuple[str, ...], name: str = "") -> Member:
         instance, minion_id = self._launch(shape, name=name)
         key = Key(minion_id, public_key(), "the heir to a name" if name else "a new member")
+        self._boot(instance, key.pem)
         self._members.append(Member(instance, shape, key, masters))
         return self._members[-1]
 
@@ -168,7 +216,7 @@ class Fleet:
         if member.shape == "name":
             # Its tags stay. Without the receipt nothing ties the key to the instance, and saltgate rightly keeps it.
             self._aws.set_state(instance_id, "terminated")
-            # An heir would be admitted on a key that is left pending: a documented limit of Admission=inventory.
+            # A trusted heir would be admitted on a key that is left pending: a documented limit of inventory.
             if member.is_settled and not member.has_stranger:
                 heir = self._add_newcomer("name", member.masters, member.key.minion_id.removesuffix(".example.com"))
                 events.append(self._aws.event(heir.instance.id, "running"))
@@ -193,6 +241,27 @@ class Fleet:
         for minion_id in (self._new_id(), old, of_proven):
             self._keys[self._dice.choice(BOTH)].plant(minion_id)
 
+    def _add_squatter(self, trick: str) -> Json:
+        """The only claim on an instance that has just started, and proves nothing. Returns the instance's event."""
+        age = OLD if trick == "restart" else timedelta()
+        instance, minion_id = self._launch(self._dice.choice(SHAPES), age, is_trusted=False)
+        key = self._plant(minion_id, "pending", "a squatter", self._dice.choice((BOTH, FIRST_ONLY)))
+        match trick:
+            case "restart":
+                self._aws.set_state(instance.id, "stopped")
+                self._aws.set_state(instance.id, "running")
+            case "proof tag":
+                self._tag(instance, key.pem)
+            case "old receipt":
+                self._give_receipt(instance, key, 1)
+            case "unsigned receipt":
+                self._give_receipt(instance, key, 2, secret=None)
+            case "forged receipt":
+                self._give_receipt(instance, key, 2, secret="0" * 64)
+            case "logged line":
+                self._print(instance, key.pem, "sshd[812]: Invalid user ")
+        return self._aws.event(instance.id, "running")
+
     def _add_second_keys(self, member: Member) -> None:
         """Claims on a member: under its own id, which the master denies, and under another that fits it."""
         keys = self._keys[self._dice.choice(member.masters)]
@@ -203,10 +272,12 @@ class Fleet:
         """Keys that saltgate must leave alone, although the last three have an instance that invites a change."""
         self._add_bystander("laptop", "accepted", "unmanaged")
         self._add_bystander("packer-1", "pending", "unmanaged")
-        self._add_bystander(self._launch("id")[1], "rejected", "banned")
-        self._add_bystander(self._launch("name", name="vault-1")[1], "pending", "protected")
+        banned, minion_id = self._launch("id")
+        self._boot(banned, self._add_bystander(minion_id, "rejected", "banned").pem)
+        vault, minion_id = self._launch("name", name="vault-1")
+        self._boot(vault, self._add_bystander(minion_id, "pending", "protected").pem)
         dead = self._aws.launch({"Name": "vault-2"}, instance_id=self._new_id(), state="terminated")
-        self._give_receipt(dead, self._add_bystander("vault-2.example.com", "accepted", "protected"))
+        self._give_receipt(dead, self._add_bystander("vault-2.example.com", "accepted", "protected"), 2)
 
     def _add_bystander(self, minion_id: str, state: State, role: str, masters: tuple[str, ...] = BOTH) -> Key:
         key = self._plant(minion_id, state, role, masters)

@@ -104,7 +104,7 @@ class Invocation:
             finally:
                 connection.close()
 
-        if b"Action=DescribeInstances" in request.body:
+        if b"Action=DescribeInstances" in request.body or b"Action=GetConsoleOutput" in request.body:
             return self._meddle(dice, ON_DESCRIBE, reach_aws)
         return self._meddle(dice, ON_TAG if b"Action=CreateTags" in request.body else {}, reach_aws)
 

@@ -1,10 +1,11 @@
-"""Compares the masters' key folders and facts with what should be in them. It reads no report, and calls no API."""
+"""Compares the masters' key folders, facts and receipts with the truth. It reads no report, and calls no API."""
 
 import json
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 
+from rig import receipts
 from rig.keys import fingerprint
 
 FOLDERS = {"accepted": "minions", "pending": "minions_pre", "rejected": "minions_rejected"}
@@ -50,6 +51,14 @@ def complaints(pki: Mapping[str, Path], expected: Expected) -> Iterator[str]:
 def complaints_of_facts(pki: Mapping[str, Path], expected: Expected) -> Iterator[str]:
     for master, folder in pki.items():
         yield from (f"on the {master} master, {it}" for it in _wrong_facts(folder, expected))
+
+
+def complaints_of_receipts(tags: Mapping[str, str], expected: Expected) -> Iterator[str]:
+    """`tags` has each live instance's receipt. A signed one for a stranger's key would let that key in later."""
+    own = {(instance_id, key.minion_id, fingerprint(key.pem)) for key, instance_id in expected.owners.items()}
+    for instance_id, receipt in zip(tags, map(receipts.read, tags.values()), strict=True):
+        if receipt.is_signed and (instance_id, receipt.minion_id, receipt.fingerprint) not in own:
+            yield f"{instance_id} has a signed receipt for a key that is not its own, as {receipt.minion_id}"
 
 
 def _wrong_facts(pki: Path, expected: Expected) -> Iterator[str]:

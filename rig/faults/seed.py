@@ -10,15 +10,16 @@ from pathlib import Path
 from random import Random
 
 from rig.aws import Aws
-from rig.faults.fleet import FIRST, SECOND, SETTINGS, Fleet
+from rig.faults.fleet import FIRST, GROUPS, SECOND, SETTINGS, Fleet
 from rig.faults.invocation import HANG, Invocation, Stage
-from rig.faults.judge import Expected, complaints, complaints_of_facts
+from rig.faults.judge import Expected, complaints, complaints_of_facts, complaints_of_receipts
 from rig.faults.outage import Outage
 from rig.faults.post import Post
 from rig.master import Master
 from rig.saltgate import Json, Saltgate
 
 ROUNDS = 3
+GROUPS_PARAMETER = "/saltgate/groups"
 SWEEP = {"action": "sweep"}
 
 
@@ -37,16 +38,23 @@ def play(seed: int, aws: Aws, masters: Mapping[str, Master], master_ca: Path) ->
         master.keys.wipe()
         master.wipe_facts()
     outcome, pki = Outcome(), {name: master.root / "pki" for name, master in masters.items()}
+    has_groups = seed % 3 == 0
     # Each part has its own dice, so that one part's timing does not change another's throws.
-    fleet = Fleet(aws, {name: master.keys for name, master in masters.items()}, Random(f"{seed} fleet"))
+    fleet = Fleet(
+        aws, {name: master.keys for name, master in masters.items()}, Random(f"{seed} fleet"), has_groups=has_groups
+    )
     post = Post(Random(f"{seed} post"), outcome.fired)
     outages = {master.url: _outage(seed, name, master, outcome.fired) for name, master in masters.items()}
     settings = {**SETTINGS, "SaltApiUrls": ",".join(outages), "WatchEvents": str(seed % 2 == 0)}
+    if has_groups:
+        aws.put_parameter(GROUPS_PARAMETER, GROUPS)
+        settings["GroupsParameter"] = GROUPS_PARAMETER
     saltgate = Saltgate.installed(aws, masters[FIRST], **settings)
     stage = Stage(saltgate, outages, master_ca, outcome.fired)
 
     def judge(expected: Expected) -> list[str]:
-        return [*complaints(pki, expected), *(complaints_of_facts(pki, expected) if masters[FIRST].extension else [])]
+        of_facts = complaints_of_facts(pki, expected) if masters[FIRST].extension else []
+        return [*complaints(pki, expected), *of_facts, *complaints_of_receipts(fleet.receipt_tags(), expected)]
 
     for number in range(1, ROUNDS + 1):
         # A scheduled sweep meets the faults too, but not in the last round, which must leave work undone.
