@@ -33,7 +33,7 @@ def fingerprint(pem: str) -> str:
 
 class KeyStore:
     def __init__(self, pki_dir: Path) -> None:
-        self._pki_dir = pki_dir
+        self.pki_dir = pki_dir
 
     def plant(self, minion_id: str, state: State = "pending", pem: str | None = None) -> str:
         """Adds or replaces a key, and returns its PEM."""
@@ -43,7 +43,7 @@ class KeyStore:
 
     def plant_bytes(self, minion_id: str, state: State, content: bytes) -> None:
         # Renamed into place, so that the master never reads half a key.
-        draft = self._pki_dir / f".draft-{secrets.token_hex(8)}"
+        draft = self.pki_dir / f".draft-{secrets.token_hex(8)}"
         draft.write_bytes(content)
         draft.replace(self._directory(state) / minion_id)
 
@@ -76,6 +76,6 @@ class KeyStore:
         return [path for path in self._directory(state).iterdir() if path.name != ".key_cache"]
 
     def _directory(self, state: State) -> Path:
-        directory = self._pki_dir / DIRECTORIES[state]
+        directory = self.pki_dir / DIRECTORIES[state]
         directory.mkdir(exist_ok=True)
         return directory

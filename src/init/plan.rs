@@ -201,9 +201,10 @@ pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
         }
     };
     let is_unknown_stack = found.is_deployed && wanted.before.parameter("SaltApiUrls").is_none();
+    let mut login = login(wanted.login_parameter.clone(), &wanted.setup, &found)?;
     let is_its_master =
         found.certificate.as_ref().is_some_and(|stored| stored.contains(wanted.setup.certificate.trim()));
-    if is_unknown_stack && !is_its_master {
+    if is_unknown_stack && login.change == Change::Replace && !is_its_master {
         return Err(Fault::Refused.because(format!(
             "the stack {} is deployed already, for another master, and this folder does not have its settings; for a \
              second stack, name it with --stack NAME, and to change this one's master, run init in the folder that you \
@@ -212,14 +213,14 @@ pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
         )));
     }
     notes.extend(cautions(&wanted, found.is_deployed, is_unknown_stack));
-    let Wanted { setup, stack, login_parameter, ca_parameter, settings, before, config } = wanted;
-    let mut login = login(login_parameter, &setup, &found)?;
+    let Wanted { setup, stack, ca_parameter, settings, before, config, .. } = wanted;
     if login.change == Change::Keep && (found.kms_key.is_none() || before.parameter("KmsKeyArn") != found.kms_key) {
         login.change = Change::Encrypt;
     }
+    let may_have_others = settings.masters.len() > 1 || is_unknown_stack;
     Ok(Plan {
         login,
-        certificate: certificate(ca_parameter, &setup, found.certificate.as_deref(), settings.masters.len() > 1),
+        certificate: certificate(ca_parameter, &setup, found.certificate.as_deref(), may_have_others),
         user_data: Stored::new(
             USER_DATA.into(),
             found.user_data.as_deref(),

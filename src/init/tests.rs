@@ -80,10 +80,7 @@ fn the_stack_reserves_only_what_the_account_can_spare() {
 #[test]
 fn only_a_new_stack_on_a_master_with_keys_starts_paused() {
     let dry_run = |keys, is_deployed| {
-        planned(keys, None, Found { is_deployed, certificate: Some(CERTIFICATE.into()), ..new_account() })
-            .unwrap()
-            .config
-            .parameter("DryRun")
+        planned(keys, None, Found { is_deployed, ..new_account() }).unwrap().config.parameter("DryRun")
     };
     assert_eq!([dry_run(0, false), dry_run(3, false), dry_run(3, true)], [None, Some("true".into()), None]);
 }
@@ -161,11 +158,15 @@ fn the_receipt_key_is_made_once_and_outlasts_a_new_password() {
 
 #[test]
 fn a_folder_that_does_not_know_the_deployed_stack_may_not_give_it_another_master() {
-    let with =
-        |certificate: Option<String>| planned(0, None, Found { is_deployed: true, certificate, ..new_account() });
-    for stored in [None, Some(CERTIFICATE.replace("AAAA", "BBBB"))] {
-        assert!(with(stored).err().unwrap().message.contains("--stack NAME"));
-    }
-    let notes = with(Some(CERTIFICATE.into())).unwrap().notes;
-    assert!(notes.iter().any(|note| note.contains("DEPLOYED ALREADY")), "{notes:?}");
+    let with = |password: &str, certificate: &str| {
+        let login = json!({"username": "saltgate", "password": password, "eauth": "file", "receipt_key": RECEIPT_KEY});
+        let (login, certificate) = (Some(login.to_string().into()), Some(certificate.into()));
+        planned(0, None, Found { is_deployed: true, login, certificate, ..new_account() })
+    };
+    let another = CERTIFICATE.replace("AAAA", "BBBB");
+    assert!(with("another", &another).err().unwrap().message.contains("--stack NAME"));
+    assert_eq!(with("older", CERTIFICATE).unwrap().login.change, Change::Replace);
+    let plan = with("hunter2", &another).unwrap();
+    assert_eq!((plan.login.change, plan.certificate.change), (Change::Encrypt, Change::Add));
+    assert!(plan.notes.iter().any(|note| note.contains("DEPLOYED ALREADY")), "{:?}", plan.notes);
 }
