@@ -1,4 +1,4 @@
-"""`make demo`: an instance's life, a squatter's defeat, and a secret that only its role gets, on real Salt masters."""
+"""`make demo`: an instance's life, an impostor's defeat, and a secret that only its role gets, on real Salt masters."""
 
 import sys
 from contextlib import ExitStack
@@ -10,7 +10,7 @@ from rig.keys import fingerprint
 from rig.master import Master
 from rig.minion import Minion
 from rig.narration import confirm, expect, narrate, say, tell
-from rig.saltgate import Saltgate
+from rig.saltgate import Json, Saltgate
 from rig.sam import SamLocal
 from rig.wait import wait_until
 
@@ -18,8 +18,8 @@ OLD_INSTANCE = "i-07e3a91c5d2b8f640"
 GROUPS = """
 version: 1
 groups:
-  - {name: web, match: {profiles: web-prod}, admission: tag, roles: [web]}
-  - {name: ci, match: {profiles: ci-runner}, roles: [ci]}
+  - {name: web, match: {profiles: web-prod}, roles: [web]}
+  - {name: ci, match: {profiles: ci-runner}, admission: inventory, roles: [ci]}
 """
 SECRET = "correct-horse"
 PILLAR = {
@@ -46,24 +46,24 @@ def without_the_extension(running: ExitStack, aws: Aws) -> None:
     function = running.enter_context(Lambda(saltgate))
     life_of_an_instance(running, aws, master, function)
     why_the_impostor_is_held(saltgate)
-    a_squatter_loses(running, aws, master, saltgate.with_settings(Admission="tag", KeyWait="0s"))
+    an_impostor_asks_first(running, aws, master, saltgate.with_settings(KeyWait="0s"))
 
 
 def life_of_an_instance(running: ExitStack, aws: Aws, master: Master, function: Lambda | SamLocal) -> None:
     say(f"An impostor asks to join as {OLD_INSTANCE}, an instance that has run for hours without a minion")
     aws.launch(instance_id=OLD_INSTANCE, age=timedelta(hours=5))
-    impostor = running.enter_context(Minion(master, OLD_INSTANCE, aws=aws))
+    impostor = running.enter_context(Minion(master, OLD_INSTANCE))
     impostor.wait_for_key("pending")
 
     instance = aws.launch()
     say(f"EC2 launches {instance.id} and sends `running`; there is no key yet, so saltgate waits")
     reply = function.send(aws.event(instance.id, "running"))
     wait_until(lambda: reply.done() or "START RequestId" in function.logs, "the invocation to start", 120)
-    say("The instance boots, runs deploy/minion-user-data.sh and starts salt-minion")
+    say("The instance boots. deploy/minion-user-data.sh prints its proof on the console, and starts salt-minion")
     minion = running.enter_context(Minion(master, instance.id, aws=aws))
     report = reply.result()
-    expect(report, minion.id, "accept", "inventory")
-    expect(report, impostor.id, "hold", "too_old")
+    expect(report, minion.id, "accept", "console")
+    expect(report, impostor.id, "hold", "no_proof")
     confirm(master.keys.ids("accepted") == {minion.id}, "the master has accepted the instance's key, and no other")
     minion.wait_for_ping()
     say(f"  {minion.id} answers test.ping")
@@ -81,33 +81,44 @@ def why_the_impostor_is_held(saltgate: Saltgate) -> None:
     say("An operator asks why the impostor's key is stuck")
     result = Saltgate({**saltgate.env, "COLUMNS": "100"}).run("explain", OLD_INSTANCE)
     print(f"\n$ saltgate explain {OLD_INSTANCE}\n{result.stdout}", flush=True)
-    if result.exit_code != 0 or "too_old" not in result.stdout:
-        raise RuntimeError(f"Expected explain to show too_old. {result.stderr}")
+    if result.exit_code != 0 or "no_proof" not in result.stdout:
+        raise RuntimeError(f"Expected explain to show no_proof. {result.stderr}")
 
 
-def a_squatter_loses(running: ExitStack, aws: Aws, master: Master, saltgate: Saltgate) -> None:
+def an_impostor_asks_first(running: ExitStack, aws: Aws, master: Master, saltgate: Saltgate) -> None:
     instance = aws.launch()
-    say(f"Now with Admission=tag: EC2 launches {instance.id}, and a squatter claims that id first")
-    squatter = running.enter_context(Minion(master, OLD_INSTANCE, minion_id=instance.id, aws=aws))
-    squatter.wait_for_key("pending")
+    say(f"EC2 launches {instance.id}, and an impostor asks under that id before the instance has booted")
+    impostor = running.enter_context(Minion(master, OLD_INSTANCE, minion_id=instance.id))
+    impostor.wait_for_key("pending")
     expect(saltgate.invoke(aws.event(instance.id, "running")).report, instance.id, "hold", "no_proof")
 
-    say("The instance boots and tags itself with its key's fingerprint, but the master denies it: the id is taken")
-    minion = running.enter_context(Minion(master, instance.id, admission="tag", aws=aws))
+    say("The instance boots and prints its proof on its console, but the master denies its key: the id is taken")
+    minion = running.enter_context(Minion(master, instance.id, aws=aws))
     minion.wait_for_key("denied")
+    changes = []
 
     def admitted_by_a_sweep() -> bool:
         for decision in saltgate.run("sweep", "--json").report["decisions"]:
             if decision["minion_id"] == minion.id and decision["action"] != "hold":
                 tell(decision)
+                changes.append(decision)
         return minion.id in master.keys.ids("accepted")
 
     say("Sweeps run, here without the minutes between them, while both minions keep asking")
     wait_until(admitted_by_a_sweep, "a sweep to admit the instance", 120)
+    confirm_the_impostor_lost(changes, minion)
     accepted = fingerprint(master.keys.pem(minion.id, "accepted"))
     confirm(accepted == minion.fingerprint, "the accepted key is the instance's own")
     minion.wait_for_ping()
     say(f"  {minion.id} answers test.ping")
+
+
+def confirm_the_impostor_lost(decisions: list[Json], minion: Minion) -> None:
+    on_its_id = [one for one in decisions if one["minion_id"] == minion.id]
+    deleted = [one for one in on_its_id if (one["action"], one["reason"]) == ("revoke", "squatter")]
+    confirm(bool(deleted), "the impostor's key was deleted")
+    accepted = [(one["reason"], one["fingerprint"]) for one in on_its_id if one["action"] == "accept"]
+    confirm(accepted == [("console", minion.fingerprint)], "only the key that the console proves was ever accepted")
 
 
 def with_the_extension(running: ExitStack, aws: Aws) -> None:
@@ -117,17 +128,17 @@ def with_the_extension(running: ExitStack, aws: Aws) -> None:
     aws.put_parameter("/saltgate/groups", GROUPS, "String")
     saltgate = Saltgate.installed(aws, master, GroupsParameter="/saltgate/groups", KeyWait="0s")
 
-    def join(profile: str, admission: str) -> Minion:
+    def join(profile: str, admission: str | None = None) -> Minion:
         instance = aws.launch(profile=profile)
         say(f"EC2 launches {instance.id} with the instance profile {profile}")
         minion = running.enter_context(Minion(master, instance.id, admission=admission, aws=aws))
         minion.wait_for_key("pending")
-        expect(saltgate.invoke(aws.event(instance.id, "running")).report, minion.id, "accept", admission)
+        expect(saltgate.invoke(aws.event(instance.id, "running")).report, minion.id, "accept", admission or "console")
         minion.wait_for_ping()
         say(f"  its roles are {minion.held_pillar('saltgate:roles')}")
         return minion
 
-    web = join("web-prod", "tag")
+    web = join("web-prod")
     confirm(web.held_pillar("db_password") == SECRET, f"its first pillar has the secret: db_password is {SECRET}")
 
     runner = join("ci-runner", "inventory")

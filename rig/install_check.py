@@ -34,11 +34,9 @@ def install_check(running: ExitStack) -> None:
     for program in (from_git, from_crate):
         instance = aws.launch()
         say(f"{instance.id} boots, and {program} gets its `running`")
-        with Minion(master, instance.id) as minion:
+        with Minion(master, instance.id, aws=aws) as minion:
             event = json.dumps(aws.event(instance.id, "running")).encode()
-            expect(
-                Run([program, "invoke", "-", "--json"], env, event).result().report, minion.id, "accept", "inventory"
-            )
+            expect(Run([program, "invoke", "-", "--json"], env, event).result().report, minion.id, "accept", "console")
             confirm(master.keys.states(minion.id) == {"accepted"}, "the master has accepted its key")
 
 

@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import ExitStack
-from datetime import timedelta
 
 from rig import certs
 from rig.aws import Aws
@@ -39,16 +38,16 @@ def local(running: ExitStack) -> None:
 
 
 def a_parameter_changes_the_outcome(running: ExitStack, aws: Aws, master: Master, function: SamLocal) -> None:
-    instance = aws.launch(age=timedelta(hours=1))
-    say(f"{instance.id} asks to join an hour after its launch, and its `running` is replayed")
-    minion = running.enter_context(Minion(master, instance.id, aws=aws))
+    instance = aws.launch()
+    say(f"{instance.id} asks to join as web-{instance.id}, a name that the stack does not know")
+    minion = running.enter_context(Minion(master, instance.id, aws=aws, settings={"MINION_ID": "web-{instance_id}"}))
     minion.wait_for_key("pending")
     event = aws.event(instance.id, "running")
-    expect(function.invoke(event), minion.id, "hold", "too_old")
+    confirm("errorType" not in function.invoke(event, KeyWait="0s"), "the function has had its `running`")
     confirm(master.keys.states(minion.id) == {"pending"}, "its key is still pending")
 
-    say("The same event, with --parameter-overrides AdmissionWindow=2h")
-    expect(function.invoke(event, AdmissionWindow="2h"), minion.id, "accept", "inventory")
+    say("The same event, with --parameter-overrides MinionIdTemplates=web-{instance_id}")
+    expect(function.invoke(event, MinionIdTemplates="web-{instance_id}"), minion.id, "accept", "console")
     confirm(master.keys.states(minion.id) == {"accepted"}, "its key is accepted")
 
 
