@@ -7,7 +7,7 @@ import pytest
 from rig.paths import DEPLOY, ROOT
 from rig.saltgate import Saltgate
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def prose(page):
