@@ -34,7 +34,7 @@ def assemble(binary: Path, folder: Path, architecture: str = "x86_64") -> None:
     """Replaces the release in `folder`. The user's own files there, such as samconfig.toml, stay."""
     program = binary.read_bytes()
     _check_processor(binary, program, architecture)
-    sources = [ROOT / "LICENSE", *(ROOT / "deploy").rglob("*"), *(ROOT / "events").rglob("*")]
+    sources = [ROOT / "LICENSE", ROOT / "CHANGELOG.md", *(ROOT / "deploy").rglob("*"), *(ROOT / "events").rglob("*")]
     copied = {path.relative_to(ROOT).as_posix(): path for path in sources if path.is_file() and not _is_local(path)}
     executable = {"saltgate"} | {name for name, path in copied.items() if path.stat().st_mode & stat.S_IXUSR}
     wheel_name, wheel_content = wheel()
