@@ -17,12 +17,14 @@ from botocore.config import Config
 from moto.cloudformation.models import CloudFormationBackend, cloudformation_backends
 from moto.ec2.models import ec2_backends
 from moto.ec2.models.security_groups import SecurityGroupBackend
+from moto.ec2.responses.general import General
 from moto.ec2.utils import passes_filter_dict
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
 from rig.aws import ACCOUNT, REGION
+from rig.aws.consoles import Consoles
 from rig.aws.deployment import transformed
 from rig.aws.deployment_server import gaps_filled
 from rig.aws.listing import launch_time
@@ -48,6 +50,7 @@ class Cloud(Service):
         # moto is not thread-safe, and neither is the making of a client.
         self._lock = threading.Lock()
         self._clients: dict[str, Any] = {}
+        self._consoles = Consoles()
         self._running = ExitStack()
 
     def start(self) -> None:
@@ -60,6 +63,9 @@ class Cloud(Service):
         self._running.enter_context(patch.object(CloudFormationBackend, "create_change_set", create_change_set))
         self._running.enter_context(patch("moto.ec2.utils.passes_filter_dict", _passes_filters))
         self._running.enter_context(patch.object(SecurityGroupBackend, "_add_source_group", _without_descriptions))
+        self._running.enter_context(
+            patch.object(General, "get_console_output", lambda call: self._consoles.answer(call))
+        )
         # moto would run a rule's function by itself, and try to pull images for that.
         self._running.enter_context(patch("moto.ec2.models.instances.events_send_notification"))
         for name in ("werkzeug", "moto"):
@@ -102,6 +108,10 @@ class Cloud(Service):
     def make_older(self, instance_id: str, by: timedelta) -> None:
         with self._lock:
             ec2_backends[ACCOUNT][REGION].get_instance(instance_id).launch_time -= by
+
+    def print_console(self, instance_id: str, text: str) -> None:
+        with self._lock:
+            self._consoles.append(instance_id, text)
 
     def _serve(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         path = environ["PATH_INFO"]

@@ -24,7 +24,7 @@ from rig.tutorial.functions import Functions
 _SWEEP_SECONDS = 300
 _SAMPLE_INSTANCE = "i-0abc123def4567890"
 # The user data runs on this machine, so it must be the script that can be kept in a folder of its own.
-_CONFINABLE = [b'"${METADATA_URL:=', b'"${SALT_CONFIG_DIR:=', b'"${SYSTEMCTL:=']
+_CONFINABLE = [b'"${METADATA_URL:=', b'"${SALT_CONFIG_DIR:=', b'"${SYSTEMCTL:=', b'"${CONSOLE:=']
 
 
 class Fleet(Service):
@@ -33,8 +33,12 @@ class Fleet(Service):
     def __init__(self, cloud: Cloud, functions: Functions, master: StockMaster, *, sweeps: bool) -> None:
         super().__init__()
         self.minions: dict[str, Minion] = {}
+        self.impostors: dict[str, Minion] = {}
         self.reports: list[Json] = []
         self.failures: list[str] = []
+        # While this is set, an impostor asks under each new instance's id before the instance boots.
+        self.with_impostors = False
+        self._cloud = cloud
         self._ec2 = cloud.client("ec2")
         self._functions = functions
         self._master = master
@@ -52,6 +56,9 @@ class Fleet(Service):
         self._watcher.join(30)
         self._booted.close()
 
+    def sweep(self) -> list[Future[Json]]:
+        return self._send("sweep")
+
     def _watch(self) -> None:
         swept = time.monotonic()
         while not self._over.wait(1):
@@ -61,7 +68,7 @@ class Fleet(Service):
                         self._follow(instance["InstanceId"], instance["State"]["Name"])
                 if self._sweeps and time.monotonic() - swept > _SWEEP_SECONDS:
                     swept = time.monotonic()
-                    self._send("sweep")
+                    self.sweep()
             except Exception as error:
                 self._fail(repr(error))
 
@@ -70,14 +77,22 @@ class Fleet(Service):
             return
         self._states[instance_id] = state
         say(f"  EC2: {instance_id} is {state}")
-        self._send(state, instance_id)
         minion = self.minions.get(instance_id)
+        if minion is None and state == "running" and self.with_impostors:
+            self._impersonate(instance_id)
+        self._send(state, instance_id)
         if minion is None and state == "running":
             self._boot(instance_id)
         elif minion and state == "running":
             minion.restart()
         elif minion:
             minion.stop()
+
+    def _impersonate(self, instance_id: str) -> None:
+        impostor = Minion(self._master.as_master(), _SAMPLE_INSTANCE, minion_id=instance_id)
+        self.impostors[instance_id] = self._booted.enter_context(impostor)
+        impostor.wait_for_key("pending")
+        say(f"  An impostor has asked to join as {instance_id}, before that instance has booted")
 
     def _boot(self, instance_id: str) -> None:
         attribute = self._ec2.describe_instance_attribute(InstanceId=instance_id, Attribute="userData")
@@ -93,15 +108,18 @@ class Fleet(Service):
         named = yaml.safe_load((minion.config_dir / "minion.d/saltgate.conf").read_text())["master"]
         if named != self._master.address:
             return self._fail(f"{instance_id} starts no minion, since its master is {named}, which is not the rig's.")
+        self._cloud.print_console(instance_id, minion.kernel_log.take())
         minion.restart()
         self.minions[instance_id] = minion
-        say(f"  {instance_id} has run its user data, and starts salt-minion")
+        say(f"  {instance_id} has run its user data, which printed its proof, and starts salt-minion")
 
-    def _send(self, sample: str, instance_id: str = _SAMPLE_INSTANCE) -> None:
+    def _send(self, sample: str, instance_id: str = _SAMPLE_INSTANCE) -> list[Future[Json]]:
         event = json.loads((ROOT / f"events/{sample}.json").read_text().replace(_SAMPLE_INSTANCE, instance_id))
         event |= {"id": str(uuid.uuid4()), "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
-        for reply in self._functions.deliver(event):
+        replies = self._functions.deliver(event)
+        for reply in replies:
             reply.add_done_callback(self._note)
+        return replies
 
     def _note(self, reply: Future[Json]) -> None:
         if self._over.is_set():

@@ -14,6 +14,8 @@ _OPERATORS = set(";&|()\n")
 _VARYING = [
     (r"\b(i|sg|subnet|vpc)-[0-9a-f]{8,17}\b", r"\1-ID"),
     (r"\b\d{1,3}(\.\d{1,3}){3}:\d+", "ADDRESS:PORT"),
+    (r"\[ ?\d+\.\d{6}\]", "[TIME]"),
+    (r"\b[0-9a-f]{64}\b", "FINGERPRINT"),
     (r"\bport \d+", "port PORT"),
     # So that a new check of doctor's needs no change to the page.
     (r"\b[1-9]\d* passed", "N passed"),

@@ -6,11 +6,14 @@ import stat
 import textwrap
 import tomllib
 from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from rig.demo import confirm_the_impostor_lost
 from rig.narration import confirm, say
+from rig.saltgate import Json
 from rig.tutorial import terminal
 from rig.tutorial.page import PAGE, Step, steps
 from rig.tutorial.world import World, start_world
@@ -38,6 +41,7 @@ def scenario(running: ExitStack, release: Path) -> None:
     questions = sum(reader.follow(step) for step in numbered)
     confirm(reader.has_pinged, "the last of those commands got a real minion's answer")
     confirm(questions <= MAX_QUESTIONS, f"they asked at most {MAX_QUESTIONS} questions: {questions}")
+    reader.launch_behind_an_impostor(next(step for step in numbered if "run-instances" in step.script))
     for step in page[first + len(numbered) :]:
         reader.follow(step)
     reader.finish()
@@ -66,9 +70,7 @@ class Reader:
 
     def follow(self, step: Step) -> int:
         """Returns how many questions it asked."""
-        script = step.script
-        for example, own in self._own.items():
-            script = script.replace(example, own)
+        script = self._typed(step)
         say(step.heading)
         print(textwrap.indent(script, "    "), end="", flush=True)
         transcript = self.run(script)
@@ -86,9 +88,40 @@ class Reader:
             self._sequels.pop(words)(screen)
         return transcript.questions
 
+    def launch_behind_an_impostor(self, launch: Step) -> None:
+        """A second instance, which is gone again before the page goes on."""
+        fleet, keys = self._world.fleet, self._world.master.keys
+        say("The same launch again, but this time an impostor asks first")
+        fleet.with_impostors = True
+        instance = self.run(self._typed(launch)).screen.strip()
+        self._wait_until(lambda: instance in fleet.minions, f"{instance} to boot")
+        minion = fleet.minions[instance]
+        minion.wait_for_key("denied")
+        confirm("accepted" not in keys.states(instance), "the impostor is held, and Salt denies the real minion")
+
+        def admitted_by_a_sweep() -> bool:
+            wait(fleet.sweep())
+            return "accepted" in keys.states(instance)
+
+        say("Sweeps run, here without the minutes between them, while both minions keep asking")
+        self._wait_until(admitted_by_a_sweep, f"a sweep to admit {instance}")
+        self._wait_for("accept", instance)
+        confirm_the_impostor_lost(self._decisions, minion)
+        minion.wait_for_ping()
+        say(f"  {instance} answers test.ping")
+        fleet.impostors[instance].stop()
+        self._world.cloud.client("ec2").terminate_instances(InstanceIds=[instance])
+        self._wait_until(lambda: not keys.states(instance), f"the keys of {instance} to go")
+
     def finish(self) -> None:
         if left := [*(f"The tutorial never runs `{words}`." for words in self._sequels), *self._world.fleet.failures]:
             raise RuntimeError(" ".join(left))
+
+    def _typed(self, step: Step) -> str:
+        script = step.script
+        for example, own in self._own.items():
+            script = script.replace(example, own)
+        return script
 
     def _set_up(self, _: str) -> None:
         mode = stat.S_IMODE((self._world.workstation.folder / "setup.json").stat().st_mode)
@@ -99,10 +132,13 @@ class Reader:
         written = set(config["default"]["deploy"]["parameters"]["parameter_overrides"])
         deployed = {f'{name}="{value}"' for name, value in self._world.cloud.parameters("saltgate").items()}
         confirm(written <= deployed, f"the stack has the {len(written)} parameters that init wrote")
+        confirm(not any(one.startswith("Admission=") for one in written), "Admission is not among them")
 
     def _launched(self, screen: str) -> None:
         instance = self._own[_INSTANCE] = screen.strip()
-        self._wait_for("accept")
+        self._wait_for("accept", instance)
+        reasons = [one["reason"] for one in self._decisions if one["action"] == "accept"]
+        confirm(reasons == ["console"], "the evidence was the proof on its console")
         minion = self._world.fleet.minions[instance]
         accepted = self._world.master.keys.pem(instance, "accepted")
         confirm(accepted.strip() == minion.public_key.strip(), "the master has accepted the instance's own key")
@@ -114,7 +150,7 @@ class Reader:
         self.has_pinged = bool(re.fullmatch(rf"{self._own.get(_INSTANCE)}:\s+True\s*", screen))
 
     def _terminated(self, _: str) -> None:
-        self._wait_for("revoke")
+        self._wait_for("revoke", self._own[_INSTANCE])
         confirm(not self._world.master.keys.states(self._own[_INSTANCE]), "its key is gone from the master")
 
     def _removed_from_aws(self, _: str) -> None:
@@ -141,17 +177,21 @@ class Reader:
         confirm(not left, f"no file of saltgate's is left on the master{_such_as(left)}")
         confirm("salt-master" in master.active and "salt-api" not in master.active, "it runs on without salt-api")
 
-    def _wait_for(self, action: str) -> None:
-        fleet, wanted = self._world.fleet, (action, self._own[_INSTANCE])
+    @property
+    def _decisions(self) -> list[Json]:
+        return [one for report in self._world.fleet.reports for one in report["decisions"]]
 
-        def is_done() -> bool:
-            if fleet.failures:
-                raise RuntimeError(fleet.failures[0])
-            return any(
-                (one["action"], one["minion_id"]) == wanted for report in fleet.reports for one in report["decisions"]
-            )
+    def _wait_for(self, action: str, instance: str) -> None:
+        self._wait_until(
+            lambda: any((one["action"], one["minion_id"]) == (action, instance) for one in self._decisions),
+            f"the function to {action} {instance}",
+        )
 
-        wait_until(is_done, f"the function to {action} {wanted[1]}", 300)
+    def _wait_until(self, condition: Callable[[], bool], what: str) -> None:
+        failures = self._world.fleet.failures
+        wait_until(lambda: failures or condition(), what, 300)
+        if failures:
+            raise RuntimeError(failures[0])
 
 
 def _such_as(left: list[Any]) -> str:

@@ -56,4 +56,4 @@ def _screen(output: bytes) -> str:
     """What is left to read, once progress lines and prompts have been written over."""
     text = _LINE_TAKEN_BACK.sub("", output.decode(errors="replace"))
     lines = _ESCAPE.sub("", text).split("\n")
-    return "\n".join(line.removesuffix("\r").rpartition("\r")[2] for line in lines)
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
