@@ -84,4 +84,7 @@ def _boot(master: MeteredMaster, aws: Aws, function: Lambda | None, admission: s
         ping.stop()
     if reply:
         succeeded(reply.result())
+    else:
+        # Its key is on a baseline's master, so each later invocation would stay on for a minute to wait for it.
+        aws.forget(instance.id)
     return float(ping.stdout.split()[-1]) - began
