@@ -167,7 +167,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
         if !wants.ids.is_empty() || !wants.names.is_empty() || !wants.proofs.is_empty() {
             self.search(rules, trigger, wants, observed).await;
         } else if !wants.holders.is_empty() {
-            self.holders(trigger, &wants.holders, observed).await;
+            self.holders(rules, trigger, &wants.holders, observed).await;
         } else {
             return false;
         }
@@ -330,11 +330,18 @@ impl<'a, C: Cloud> Observer<'a, C> {
     }
 
     /// Looks for the instances that may have joined with these keys: by their receipts, and those that have none yet.
-    async fn holders(&self, trigger: &Trigger, keys: &BTreeSet<(Scope, Fingerprint)>, observed: &mut Observation) {
+    async fn holders(
+        &self,
+        rules: &Rules,
+        trigger: &Trigger,
+        keys: &BTreeSet<(Scope, Fingerprint)>,
+        observed: &mut Observation,
+    ) {
         let now = self.clock.now();
         for scope in BTreeSet::from_iter(keys.iter().map(|(scope, _)| scope)) {
             let is_own = matches!(trigger, Trigger::Event(event) if event.scope == *scope);
-            let young = (!(is_own && observed.asked.young)).then(|| Query::StartedBetween(now - RECEIPT_LAG, now));
+            let seen = if is_own && observed.asked.young { rules.key_wait } else { SignedDuration::ZERO };
+            let young = (seen < RECEIPT_LAG).then(|| Query::StartedBetween(now - RECEIPT_LAG, now - seen));
             let here = Vec::from_iter(keys.iter().filter(|key| key.0 == *scope).map(|key| key.1));
             let queries = Vec::from_iter(Query::by_key(&here, Query::Holding).chain(young));
             self.ask([scope], &queries, if is_own { Patience::Full } else { Patience::Short }, observed).await;
