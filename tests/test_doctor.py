@@ -15,12 +15,14 @@ from rig.net import LOOPBACK, free_port
 from rig.nginx import Nginx
 from rig.proxy import Proxy, error_page
 from rig.saltgate import CA_PARAMETER, CREDENTIALS_PARAMETER, store_login
-from tests.support import NOBODY
+from tests.support import DEFAULT, NOBODY, publish
 
 pytestmark = pytest.mark.stock_only("test_extension_setup.py has doctor's checks of the extension")
 
 ORDER = ["settings", "setting", "identity", "inventory", "receipts", "parameters", "kms", "reach", "tls", "login"]
 ORDER += ["wheel", "acl", "events", "speed", "templates", "auto_accept", "fingerprints", "names"]
+# These depend on the admission, and test_console.py has them.
+OF_THE_ADMISSION = {"receipt_key", "admission", "proofs"}
 
 
 class Findings:
@@ -44,7 +46,8 @@ def doctor(aws, gate, keys, salt):
         before = keys.snapshot()
         run = gate.run("doctor", "--json", **settings)
         found = Findings(run.report["checks"])
-        assert list(dict.fromkeys(one["check"] for one in found.checks)) == ORDER
+        names = dict.fromkeys(one["check"] for one in found.checks)
+        assert [name for name in names if name not in OF_THE_ADMISSION] == ORDER
         assert all(one["fix"] for one in found.checks if one["outcome"] in ("warn", "fail"))
         assert len(run.report["errors"]) == len(found.names("fail"))
         assert run.exit_code == (1 if found.names("fail") else 0)
@@ -59,8 +62,9 @@ def log_in_with(aws, credentials):
     aws.put_parameter(CREDENTIALS_PARAMETER, json.dumps(credentials))
 
 
-def test_the_shipped_configuration_warns_only_of_events_and_the_default_kms_key(doctor, master, web):
-    found = doctor(SaltApiUrls=master.url)
+def test_the_shipped_configuration_warns_only_of_events_and_the_default_kms_key(aws, doctor, keys, master, web):
+    publish(aws, "console", web.id, keys.pem(web.id, "pending"))
+    found = doctor(SaltApiUrls=master.url, **DEFAULT)
     assert set(found.names("warn")) - {"speed"} == {"kms", "events"}
     assert found.names("fail") == found.names("skip") == []
     assert "alias/aws/ssm" in found.said("kms", "warn")

@@ -8,7 +8,7 @@ import pytest
 from rig.keys import fingerprint, public_key
 from rig.net import LOOPBACK, free_port
 from rig.saltgate import Saltgate
-from tests.support import FLEET, INSIDE, LATE, publish, unwrapped
+from tests.support import FLEET, INSIDE, LATE, OLD, publish, unwrapped
 
 SUMMARY = r"(\d+) failed, (\d+) warnings?, (\d+) passed, (\d+) skipped"
 OWN_OPTIONS = {
@@ -71,7 +71,7 @@ def test_a_narrow_terminal_keeps_a_fix_on_one_line(keys, gate, shell, fleet):
 
 @pytest.mark.parametrize("words", [["list"], ["plan"], ["status"], ["explain", INSIDE]], ids=lambda words: words[0])
 def test_an_accepted_wrong_key_does_not_read_as_held(aws, keys, gate, words):
-    keys.plant(aws.launch(instance_id=INSIDE).id, "accepted")
+    keys.plant(aws.launch(instance_id=INSIDE, age=OLD).id, "accepted")
     publish(aws, "tag", INSIDE, public_key())
     shown = unwrapped(gate.run(*words, Admission="tag").stdout)
     assert not re.search(r"\bhold\b|[1-9] held", shown)

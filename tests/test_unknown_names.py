@@ -19,8 +19,8 @@ def end(aws, gate, instance):
     return gate.send(instance.id, "shutting-down").verdicts
 
 
-@pytest.mark.parametrize("mode", ["inventory", "console"])
-def test_only_the_fingerprint_tag_admits_such_a_name(aws, keys, gate, salt, mode):
+@pytest.mark.parametrize(("mode", "reason"), [("inventory", "accept/tag"), ("console", "accept/console")])
+def test_such_a_name_needs_the_fingerprint_tag(aws, keys, gate, salt, mode, reason):
     gate.configure(Admission=mode)
     host, key = aws.launch(), keys.plant(NAME)
     publish(aws, "console", host.id, key)
@@ -28,7 +28,7 @@ def test_only_the_fingerprint_tag_admits_such_a_name(aws, keys, gate, salt, mode
     held = gate.command("sweep").decision
     assert (held["reason"], "--instance" in held["fix"], salt.writes) == ("no_proof", True, [])
     publish(aws, "tag", host.id, key)
-    assert gate.send(host.id, "running").verdicts == {NAME: "accept/tag"}
+    assert gate.send(host.id, "running").verdicts == {NAME: reason}
     assert has_receipt(aws, host.id, key, NAME)
     assert end(aws, gate, host) == {NAME: "revoke/terminated"}
 
