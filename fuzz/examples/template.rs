@@ -70,6 +70,7 @@ fn instances(id: &InstanceId, tags: &BTreeMap<String, String>) -> [Instance; 2] 
         scope: Scope { account: "111122223333".parse().unwrap(), region: region.parse().unwrap() },
         state: State::Running,
         started: Timestamp::UNIX_EPOCH,
+        root_attached: None,
         zone: Some(zone.into()),
         vpc: None,
         subnet: None,
