@@ -122,6 +122,48 @@ def test_a_key_that_an_older_instance_joined_with_lets_no_copy_of_its_image_in(a
     assert states(keys) == {copy.id: "accepted"}
 
 
+def test_a_protected_minions_key_lets_no_copy_in_either(aws, keys, gate):
+    first, copy = aws.launch(age=OLD), aws.launch()
+    publish(aws, "console", copy.id, keys.plant(copy.id, "pending", keys.plant(first.id, "accepted")))
+    assert gate.command("sweep", ProtectedMinions=first.id).verdicts[copy.id] == "hold/shared_key"
+
+
+def test_an_operator_can_confirm_an_accepted_key_against_a_stale_line(aws, keys, gate):
+    web = aws.launch(age=OLD)
+    publish(aws, "console", web.id, public_key())
+    aws.tag(web.id, receipt_v1(web.id, key := keys.plant(web.id, "accepted")))
+    assert gate.command("admit", web.id, "--fingerprint", fingerprint(key)).verdicts == {web.id: "accept/operator"}
+    aws.set_state(web.id, "stopped")
+    aws.set_state(web.id, "running")
+    gate.command("sweep")
+    assert states(keys) == {web.id: "accepted"}
+
+
+def test_a_line_that_contradicts_a_key_after_its_adoption_is_reported(aws, keys, gate):
+    web = aws.launch()
+    key = keys.plant(web.id, "accepted")
+    gate.command("sweep")
+    assert has_receipt(aws, web.id, key)
+    publish(aws, "console", web.id, public_key())
+    assert gate.command("sweep").verdicts == {web.id: "hold/wrong_proof"}
+
+
+@pytest.mark.parametrize("tag", ["receipt", "fingerprint"])
+def test_a_tag_alone_has_no_receipt_signed_for_a_name_that_aws_does_not_know(aws, keys, gate, tag):
+    gate.configure(MinionIdTemplates="{instance_id}, build-*")
+    key, other = keys.plant("build-x", "accepted"), aws.launch()
+    forged = {
+        "receipt": receipt_v1(other.id, key, "build-x"),
+        "fingerprint": {"saltgate:fingerprint": fingerprint(key)},
+    }
+    aws.tag(other.id, forged[tag])
+    gate.command("sweep")
+    assert aws.writes == []
+    publish(aws, "console", other.id, key)
+    gate.command("sweep")
+    assert has_receipt(aws, other.id, key, "build-x")
+
+
 def test_a_proven_key_gets_in_while_a_zone_is_disrupted_unless_it_is_a_copy(aws, keys, gate, web):
     publish(aws, "console", web.id, key := keys.pem(web.id, "pending"))
     aws.disrupt_zone()

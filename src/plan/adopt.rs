@@ -8,7 +8,7 @@ use super::{
     preseed,
     proof::{self, Proof},
 };
-use crate::model::{Evidence, Fingerprint, KeyState};
+use crate::model::{Admission, Evidence, Fingerprint, KeyState};
 
 /// As many as go out in a minute and a half.
 const PER_SWEEP: usize = 200;
@@ -57,11 +57,14 @@ impl Adoptable<'_> {
         let key = keys[0].1.filter(|_| keys.iter().all(|other| *other == keys[0]))?;
         let is_proven = proof.ok()?.is_some_and(|proof| proof.fingerprint == key);
         let is_trusted = view.rules.trusted_receipt(&claim.id, instance).is_some();
+        let is_tied_by_a_tag = view.rules.templates.is_opaque(&claim.id)
+            && view.rules.admission_as(&claim.id, instance) == Admission::Console;
         let is_sure = match view.rules.receipt_of(instance) {
             Some(receipt) if !receipt.is_for(&claim.id, key) => {
                 is_proven && (!is_trusted || proof::outranks_joined_key(view, &claim.id, instance))
             }
             // Whoever may tag could otherwise have any accepted key signed over to any instance.
+            _ if is_tied_by_a_tag && !is_trusted => is_proven,
             Some(_) if is_bare && !is_trusted && !view.rules.templates.fit(&claim.id, instance) => is_proven,
             _ => is_proven || is_unrivalled,
         };

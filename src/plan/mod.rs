@@ -219,8 +219,8 @@ pub fn plan(rules: &Rules, trigger: &Trigger, snapshot: &Snapshot) -> Plan {
 }
 
 /// Decides on one master's keys, and returns those that could be given a receipt.
-fn decide<'a>(view: &View, cases: &'a [Case], plan: &mut MasterPlan) -> Vec<Adoptable<'a>> {
-    let (mut adoptable, shared) = (Vec::new(), SharedKeys::new(cases));
+fn decide<'a>(view: &View<'a>, cases: &'a [Case], plan: &mut MasterPlan) -> Vec<Adoptable<'a>> {
+    let (mut adoptable, shared) = (Vec::new(), SharedKeys::new(view.master, cases));
     for case in cases {
         if case.instance.state.is_dead() {
             revoke::dead(view, case, plan);

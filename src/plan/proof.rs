@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    MasterPlan, Urgency, View, Wants,
+    MasterPlan, Trigger, Urgency, View, Wants,
     case::{Claim, Stop, stop},
 };
 use crate::model::{
@@ -47,11 +47,14 @@ pub fn outranks_joined_key(view: &View, id: &MinionId, instance: &Instance) -> b
     outranks(view.rules, id, instance, view.now) && !is_overruled(view, id, instance)
 }
 
-/// Whether an operator's `admit` sets the console aside. It can only for an instance that saltgate has seen join.
+/// Whether an operator's `admit` sets the console aside. It can for an instance that saltgate has seen join, and for
+/// an accepted key whose fingerprint the operator gives.
 pub fn is_overruled(view: &View, id: &MinionId, instance: &Instance) -> bool {
+    let is_confirmed = matches!(view.trigger, Trigger::Admit(admit) if admit.fingerprint.is_some())
+        && view.keys.get(id.as_str()).is_some_and(|key| key.is(KeyState::Accepted));
     view.trigger.admits(id)
         && view.rules.admission_as(id, instance) == Admission::Console
-        && view.rules.signed_receipt(instance).is_some()
+        && (is_confirmed || view.rules.signed_receipt(instance).is_some())
 }
 
 /// Why no proof admits a key, unless the admission needs none.
@@ -118,10 +121,12 @@ impl Proof {
             let proof = (is_asked || is_read).then(|| Self::of(view, id, instance, Urgency::Verdict, wants));
             return Ok(proof.and_then(Result::ok).flatten());
         }
-        // A key that was swapped in just before an accept shows only in that it is not the receipt's.
+        // A key that was swapped in just before an accept shows only in that it is not the receipt's. An adopted one
+        // may have got its receipt before the console showed a proof.
         let is_off_receipt = view.trigger.is_sweep()
             && view.rules.signed_receipt(instance).is_none_or(|receipt| {
-                claim.fingerprint(wants).is_ok_and(|fingerprint| !receipt.is_for(id, fingerprint))
+                receipt.evidence == Evidence::Adopted
+                    || claim.fingerprint(wants).is_ok_and(|fingerprint| !receipt.is_for(id, fingerprint))
             });
         if is_asked || is_read || claim.key.has(KeyState::Denied) {
             Self::of(view, id, instance, Urgency::Verdict, wants)

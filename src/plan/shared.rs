@@ -4,11 +4,12 @@ use std::{cell::OnceCell, collections::HashMap};
 
 use super::{
     Listing, MasterKeys, Urgency, View, Wants, admit,
-    case::{Case, Claim, Stop, stop},
+    case::{Case, Stop, stop},
 };
-use crate::model::{Admission, Console, Fingerprint, Hold, Instance, Key, KeyState, quoted};
+use crate::model::{Admission, Console, Fingerprint, Hold, Instance, Key, KeyState, MinionId, quoted};
 
 pub struct SharedKeys<'a> {
+    master: &'a MasterKeys<'a>,
     cases: &'a [Case<'a>],
     /// Most passes accept no key, and need none.
     index: OnceCell<Index<'a>>,
@@ -23,17 +24,17 @@ struct Index<'a> {
     /// Those that have no accepted key, and may join on their console.
     asking: HashMap<Fingerprint, Vec<&'a Instance>>,
     /// The accepted keys that have not been read, by the key on their instance's unsigned receipt, if it has one.
-    unread: HashMap<Option<Fingerprint>, Vec<(&'a Instance, &'a Claim<'a>)>>,
+    unread: HashMap<Option<Fingerprint>, Vec<(&'a Instance, &'a str, MinionId)>>,
 }
 
 impl<'a> SharedKeys<'a> {
-    pub fn new(cases: &'a [Case<'a>]) -> Self {
-        Self { cases, index: OnceCell::new(), accepted: OnceCell::new() }
+    pub fn new(master: &'a MasterKeys<'a>, cases: &'a [Case<'a>]) -> Self {
+        Self { master, cases, index: OnceCell::new(), accepted: OnceCell::new() }
     }
 
     /// Whether the key that this instance proves is its alone, within its account and region.
     pub fn check(&self, view: &View, own: &Instance, key: Fingerprint, wants: &mut Wants) -> Result<(), Stop> {
-        let index = self.index.get_or_init(|| Index::of(view, self.cases));
+        let index = self.index.get_or_init(|| Index::of(view, self.master, self.cases));
         let is_other = |other: &Instance| other.id != own.id && other.scope == own.scope;
         let joined = index.joined.get(&key).map_or(&[][..], Vec::as_slice);
         if joined.iter().any(|instance| instance.id == own.id) {
@@ -71,9 +72,9 @@ impl<'a> SharedKeys<'a> {
         }
         let unread = [None, Some(key)].into_iter().filter_map(|key| index.unread.get(&key)).flatten();
         // Every proven key waits for the same reads, so the first one asks for them all.
-        for (_, claim) in unread.filter(|(other, _)| is_other(other)) {
+        for (_, master, id) in unread.filter(|(other, ..)| is_other(other)) {
             is_known = false;
-            if !wants.print(claim.master.name, claim.id.clone()) {
+            if !wants.print(master, id.clone()) {
                 break;
             }
         }
@@ -82,19 +83,24 @@ impl<'a> SharedKeys<'a> {
 }
 
 impl<'a> Index<'a> {
-    fn of(view: &View, cases: &'a [Case<'a>]) -> Self {
+    fn of(view: &View, master: &'a MasterKeys<'a>, cases: &'a [Case<'a>]) -> Self {
         let mut index = Self::default();
         for case @ Case { instance, .. } in cases.iter().filter(|case| !case.instance.state.is_dead()) {
             let signed = view.rules.signed_receipt(instance).map(|receipt| receipt.fingerprint);
             signed.into_iter().for_each(|key| index.joined.entry(key).or_default().push(instance));
-            for claim in case.claims.iter().chain(&case.elsewhere) {
-                match (claim.key.is(KeyState::Accepted), last_read(claim.master, &claim.id, claim.key)) {
+            let claims =
+                case.claims.iter().chain(&case.elsewhere).map(|claim| (claim.master, claim.id.as_str(), claim.key));
+            let fixed = case.fixed.map(|name| (master, name)).into_iter().chain(case.fixed_elsewhere);
+            let fixed = fixed.filter_map(|(master, name)| Some((master, name, master.keys.get(name)?)));
+            for (master, name, key) in claims.chain(fixed) {
+                match (key.is(KeyState::Accepted), last_read(master, name, key)) {
                     (true, Some(key)) => index.joined.entry(key).or_default().push(instance),
-                    (true, None) if signed.is_none() && can_be_read(claim.master, claim.key) => {
+                    (true, None) if signed.is_none() && can_be_read(master, key) => {
                         let unsigned = view.rules.receipt_of(instance).map(|receipt| receipt.fingerprint);
-                        index.unread.entry(unsigned).or_default().push((instance, claim));
+                        let unread = name.parse().map(|id| (*instance, master.name, id));
+                        index.unread.entry(unsigned).or_default().extend(unread);
                     }
-                    (false, Some(key)) if may_prove(view, case, claim) => {
+                    (false, Some(key)) if may_prove(view, case, name) => {
                         index.asking.entry(key).or_default().push(instance);
                     }
                     _ => {}
@@ -130,8 +136,8 @@ fn all_accepted(view: &View, wants: &mut Wants) -> Option<HashMap<Fingerprint, S
     is_whole.then_some(all)
 }
 
-fn may_prove(view: &View, case: &Case, claim: &Claim) -> bool {
+fn may_prove(view: &View, case: &Case, id: &str) -> bool {
     !case.has_accepted_key()
-        && view.rules.admission_as(&claim.id, case.instance) == Admission::Console
+        && view.rules.admission_as(id, case.instance) == Admission::Console
         && admit::is_admissible(view, case.instance)
 }
