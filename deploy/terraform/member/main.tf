@@ -34,6 +34,7 @@ locals {
       pattern     = jsonencode(local.lifecycle_action)
     }
   }
+  wanted_rules = { for key, rule in local.rules : key => rule if rule.when }
 }
 
 module "fleet_rights" {
@@ -74,7 +75,7 @@ resource "aws_iam_role_policy" "member" {
 }
 
 resource "aws_cloudwatch_event_rule" "this" {
-  for_each = { for key, rule in local.rules : key => rule if rule.when }
+  for_each = local.wanted_rules
 
   name          = "${var.name}-${each.key}"
   description   = each.value.description
@@ -83,9 +84,10 @@ resource "aws_cloudwatch_event_rule" "this" {
 }
 
 resource "aws_cloudwatch_event_target" "this" {
-  for_each = aws_cloudwatch_event_rule.this
+  # Not the rules themselves: until they exist, that would stop every import in the configuration.
+  for_each = local.wanted_rules
 
-  rule      = each.value.name
+  rule      = aws_cloudwatch_event_rule.this[each.key].name
   target_id = "saltgate"
   arn       = local.bus_arn
   role_arn  = aws_iam_role.forward[0].arn
