@@ -26,8 +26,6 @@ pub trait Master {
     async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>>;
     /// Puts an event on the master's bus.
     async fn announce(&self, tag: &str, data: serde_json::Value) -> Fallible<()>;
-    /// Listens to the master's bus for as long as it can.
-    async fn listen(&self, on_event: impl Fn(BusEvent)) -> Fallible<()>;
 }
 
 #[derive(Default)]
@@ -49,14 +47,6 @@ pub enum Detail {
 /// The ids that a write left alone, because they had another key than the one named. Only the
 /// extension can tell: Salt's own functions write by name.
 pub type Swapped = BTreeSet<MinionId>;
-
-/// All that saltgate takes from an event on the bus.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BusEvent {
-    /// A minion asked to join.
-    AuthRequest,
-    Other,
-}
 
 /// The fleet's side.
 pub trait Cloud: PreseedStore + AutoScaling + SecretStore {

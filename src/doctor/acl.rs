@@ -38,9 +38,7 @@ enum Grant {
     Unclear,
     /// The runner `event.send`, and perhaps more.
     Events { is_exact: bool },
-    /// The event stream, from Salt 3008.6.
-    Stream,
-    /// Other runners, jobs, or functions on minions.
+    /// Other runners, the event stream, jobs, or functions on minions.
     Other,
 }
 
@@ -134,8 +132,7 @@ impl Acl {
         (!excesses.is_empty()).then(|| {
             let entries = ["wheel", "runner"].into_iter().filter(|client| of(client, needs).next().is_some());
             let entries = entries.map(|client| format!("'@{client}': [{}]", listed(of(client, needs), "$")));
-            let stream = of("events", needs).map(|_| "'@events'".into());
-            let entries = Vec::from_iter(entries.chain(stream)).join(" and ");
+            let entries = Vec::from_iter(entries).join(" and ");
             let fix = format!("give this user only {entries}, and look for entries under '*'");
             Finding::warn("acl", format!("the ACL is wider than saltgate needs: {}", some_of(excesses)), fix)
         })
@@ -147,7 +144,7 @@ impl Entry {
         match &self.grant {
             Grant::Wheel { pattern, .. } => function != SEND && pattern.is_match(function),
             Grant::Events { .. } => function == SEND,
-            Grant::Unclear | Grant::Stream | Grant::Other => false,
+            Grant::Unclear | Grant::Other => false,
         }
     }
 
@@ -158,7 +155,6 @@ impl Entry {
         let mut extra = WHEEL.split(' ').filter(|one| self.allows(one) && !is_needed(one) && !is_harmless(one));
         let problem = match (&self.grant, extra.next(), extra.count()) {
             (Grant::Other, ..) => "is not needed".into(),
-            (Grant::Stream, ..) if !is_needed("/events") => "is not needed".into(),
             (Grant::Events { .. }, ..) if !is_needed(SEND) => "is not needed".into(),
             (Grant::Events { is_exact: false }, ..) => "may allow other runners".into(),
             (Grant::Unclear, ..) => "may allow other functions".into(),
@@ -176,7 +172,6 @@ fn grant(target: &str, pattern: Option<&str>) -> Grant {
     let module = match target.strip_prefix('@') {
         Some("wheel" | "wheels") => String::new(),
         Some("runner" | "runners") => return runner_grant(pattern, SEND),
-        Some("events") => return Grant::Stream,
         Some("event") => return runner_grant(pattern, "send"),
         Some(module) if WHEEL.split(' ').any(|function| function.split('.').next() == Some(module)) => {
             format!(r"{module}\.")

@@ -62,21 +62,10 @@ pub fn wheel(listing: &Fallible<Keys>, acl: &Acl) -> Finding {
     }
 }
 
-pub fn events(status: Fallible<u16>, is_watched: bool) -> Finding {
-    const CLOSE: &str = "put salt-api behind a proxy that passes only POST /login and POST /, as deploy/nginx.conf does, \
-         unless you accept this for WatchEvents";
+pub fn events(status: Fallible<u16>) -> Finding {
+    const CLOSE: &str =
+        "put salt-api behind a proxy that passes only POST /login and POST /, as deploy/nginx.conf does";
     match status {
-        Ok(200..300) if is_watched => Finding::warn(
-            "events",
-            "/events is open for WatchEvents, so this login can read every job's arguments and results",
-            "accept that, or turn WatchEvents off and close it as deploy/nginx.conf does; turn it off too if the \
-             master has auth_events: False, under which it is slower than polling",
-        ),
-        Ok(status @ (401 | 403..=405)) if is_watched => Finding::warn(
-            "events",
-            format!("WatchEvents is on, but /events is closed ({status}), so saltgate polls"),
-            "let the proxy pass /events and, from Salt 3008.6, add '@events' to this user's ACL; or turn WatchEvents off",
-        ),
         Ok(200..300) => Finding::warn(
             "events",
             "/events is open: whatever its ACL, this login can read every job's arguments and results",

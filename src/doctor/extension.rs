@@ -9,7 +9,7 @@ use crate::{
 const CHECK: &str = "extension";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub fn judge(setup: &Fallible<Setup>, rules: &Rules) -> Vec<Finding> {
+pub fn judge(setup: &Fallible<Setup>) -> Vec<Finding> {
     let setup = match setup {
         Ok(setup) => setup,
         Err(failure) => return vec![Finding::fail(CHECK, failure.clone())],
@@ -30,11 +30,6 @@ pub fn judge(setup: &Fallible<Setup>, rules: &Rules) -> Vec<Finding> {
             !setup.rotate_aes_key,
             "rotate_aes_key is off, so a revoked minion that still runs can go on reading jobs".into(),
             "set rotate_aes_key: True on the master",
-        ),
-        (
-            rules.watch_events && !setup.auth_events,
-            "auth_events is off, under which WatchEvents is slower than polling".into(),
-            "set auth_events: True on the master, or turn WatchEvents off",
         ),
     ];
     let warnings = warnings.into_iter().filter(|one| one.0).map(|(_, detail, fix)| Finding::warn(CHECK, detail, fix));

@@ -216,14 +216,14 @@ impl Visit<'_> {
         let took = began.elapsed();
         found.push(api::wheel(&listing, &acl));
         found.extend(acl.judge(&needs, listing.is_ok()));
-        found.push(api::events(self.clock.bound_salt(master.events_status()).await, self.rules.watch_events));
+        found.push(api::events(self.clock.bound_salt(master.events_status()).await));
 
         let listing = listing.map_err(|_| "a listing of the keys")?;
         found.push(flood.map_or_else(|| api::speed(took, listing.len()), |flood| Finding::fail("speed", flood)));
         let mut settings_that_accept = None;
         if let Some(extension) = master.extension() {
             let setup = self.clock.bound_salt(extension.setup()).await;
-            found.extend(extension::judge(&setup, self.rules));
+            found.extend(extension::judge(&setup));
             found.extend(setup.iter().filter(|_| !self.rules.lifecycle_hooks.is_empty()).map(hooks::states));
             settings_that_accept = setup.as_ref().ok().and_then(extension::auto_accept);
         }

@@ -107,7 +107,7 @@ fn a_certificate_warns_from_three_weeks_before_its_end() {
 #[test]
 fn only_a_refusal_shows_that_events_are_closed() {
     for (status, outcome, words) in [(200, "warn", "is open:"), (403, "pass", "closed"), (502, "warn", "cannot tell")] {
-        assert_says([api::events(Ok(status), false)], outcome, words);
+        assert_says([api::events(Ok(status))], outcome, words);
     }
 }
 

@@ -16,10 +16,9 @@ use super::{
     hooks::{self, Following},
     listing_cache::ListingCache,
     schedule::{self, Expectations, Kind, LastAsked, LastPass, Progress},
-    watch::AuthWatch,
 };
 use crate::{
-    model::{Decision, Failure, Fallible, Hold, HookOutcome, InstanceId, KeyState, Rules, State, Transition},
+    model::{Decision, Failure, Fallible, Hold, HookOutcome, InstanceId, Rules, State, Transition},
     plan::{StateChange, Trigger},
     ports::{Cloud, Master},
     reconcile::{Due, Masters, Observer, Outcome, Problem, ReportBuilder, Writer, reconcile},
@@ -48,7 +47,6 @@ pub async fn run<'a, M: Master + 'a, C: Cloud>(
     let leave_by = clock.deadline.map(|deadline| schedule::leave_by(clock.now(), deadline));
     let started = clock.now();
     let mut passes = Passes::new(event, all.len(), started);
-    let watch = AuthWatch::new(all.len());
 
     let wait = async {
         loop {
@@ -74,10 +72,10 @@ pub async fn run<'a, M: Master + 'a, C: Cloud>(
             if let (false, Some(until)) = (was_waiting, passes.progress.expected.own_until(now)) {
                 tracing::info!("waiting up to {} s for the key of {}", clock.until(until).as_secs(), event.instance);
             }
-            watch.pause(next, clock).await;
+            tokio::time::sleep(clock.until(next)).await;
         }
     };
-    let mut last_began = watch.during(wait, all, rules.watch_events).await;
+    let mut last_began = wait.await;
 
     while let (Ok(began), true) = (&last_began, masters.keep_only_slow()) {
         match current.recent(cloud, clock).await {
@@ -141,7 +139,7 @@ struct Passes<'a> {
 impl<'a> Passes<'a> {
     fn new(event: &'a StateChange, masters: usize, now: Timestamp) -> Self {
         let progress = Progress {
-            last: LastPass { began: now, read_times: Vec::new(), kind: Kind::Idle, has_open_work: false },
+            last: LastPass { began: now, read_times: Vec::new(), kind: Kind::Idle },
             expected: Expectations::default(),
             asked: LastAsked::default(),
             failing_since: None,
@@ -196,9 +194,8 @@ impl<'a> Passes<'a> {
             _ if outcome.asked.is_some_and(|asked| asked.has_failed) => Kind::Failed,
             _ => Kind::Idle,
         };
-        let has_pending = keys.iter().flat_map(|master| master.keys.values()).any(|key| key.is(KeyState::Pending));
         let read_times = masters.read_times().filter_map(|time| time.try_into().ok()).collect();
-        progress.last = LastPass { began, read_times, kind, has_open_work: has_pending || masters.has_slow() };
+        progress.last = LastPass { began, read_times, kind };
         progress.failing_since = is_failing.then(|| progress.failing_since.unwrap_or(now));
         progress.stale_passes += u32::from(kind == Kind::Stale);
 

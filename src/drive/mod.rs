@@ -7,7 +7,6 @@ mod hooks;
 mod listing_cache;
 mod rules;
 mod schedule;
-mod watch;
 
 use std::sync::Arc;
 

@@ -68,8 +68,6 @@ pub struct LastPass {
     /// Of each master that answered in time.
     pub read_times: Vec<SignedDuration>,
     pub kind: Kind,
-    /// Some key is pending, or a slow master's answer may have come.
-    pub has_open_work: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,14 +103,8 @@ pub struct LastAsked {
     pub has_unread_consoles: bool,
 }
 
-/// The next pass runs at `earliest`. With `WatchEvents`, it waits until `latest` for a minion to ask.
-pub struct Next {
-    pub earliest: Timestamp,
-    pub latest: Timestamp,
-}
-
 /// `None` is "stop". `jitter` runs from 0 to 1, and keeps two invocations from sending the same writes.
-pub fn next(progress: &Progress, now: Timestamp, leave_by: Option<Timestamp>, jitter: f64) -> Option<Next> {
+pub fn next(progress: &Progress, now: Timestamp, leave_by: Option<Timestamp>, jitter: f64) -> Option<Timestamp> {
     let Progress { last, expected, asked, .. } = progress;
     let own = expected.own_until(now);
     let is_repeated = last.kind == Kind::Stale && progress.stale_passes <= REPEATS;
@@ -130,16 +122,7 @@ pub fn next(progress: &Progress, now: Timestamp, leave_by: Option<Timestamp>, ji
         None if progress.has_backlog => soonest.max(now + CALM_INTERVAL),
         None => return None,
     };
-    let earliest = earliest.max(last.began + INTERVAL);
-    let latest = match (last.kind, own) {
-        // No minion asks to join when its states end.
-        _ if follows_hooks || asked.has_unread_consoles || asked.next_console.is_some() => earliest,
-        (Kind::Failed | Kind::Stale, _) => earliest,
-        (_, Some(until)) => until.min(now + if last.has_open_work { REFRESH } else { DEAD_REFRESH }),
-        (_, None) => now + CALM_INTERVAL,
-    };
-    let leave_by = leave_by.unwrap_or(Timestamp::MAX);
-    (earliest < leave_by).then_some(Next { earliest, latest: latest.min(leave_by) })
+    Some(earliest.max(last.began + INTERVAL)).filter(|next| leave_by.is_none_or(|leave_by| *next < leave_by))
 }
 
 /// The masters rest together, so a slower one adds at most `GRACE`.

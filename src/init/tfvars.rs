@@ -14,7 +14,7 @@ use crate::{
 const LISTS: &str = "salt_api_urls minion_id_templates required_tags allowed_vpcs allowed_images allowed_profiles \
     protected_minions accounts excluded_accounts regions lifecycle_hooks subnet_ids security_group_ids";
 const NUMBERS: &str = "max_prune max_role_loss max_concurrency revoke_concurrency";
-const SWITCHES: &str = "allow_plain_http receipts watch_events prune_orphans salt_extension salt_events dry_run";
+const SWITCHES: &str = "allow_plain_http receipts prune_orphans salt_extension salt_events dry_run";
 
 /// Its variables go by the names of the stack's parameters, such as `KeyWait` for `key_wait`.
 #[derive(Clone)]

@@ -42,7 +42,6 @@ pub struct Rules {
     pub admission: Admission,
     pub window: SignedDuration,
     pub key_wait: SignedDuration,
-    pub watch_events: bool,
     pub receipts: bool,
     /// From the credentials parameter.
     pub receipt_key: Option<ReceiptKey>,

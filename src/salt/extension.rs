@@ -70,7 +70,6 @@ pub struct Setup {
     /// The settings that accept keys, and are on.
     pub auto_accept: Vec<String>,
     pub rotate_aes_key: bool,
-    pub auth_events: bool,
     /// What the master runs for each transition, or else what is wrong with that setting.
     #[serde(default)]
     pub states: BTreeMap<Transition, Vec<String>>,

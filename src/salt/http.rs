@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, Response, StatusCode, header::ACCEPT, redirect, tls::TlsInfo};
+use reqwest::{Client, RequestBuilder, StatusCode, header::ACCEPT, redirect, tls::TlsInfo};
 use rustls::ClientConfig;
 use tokio::time::timeout;
 use url::Url;
@@ -60,8 +60,9 @@ pub async fn send(request: RequestBuilder) -> Fallible<Reply> {
 }
 
 /// Leaves the body unread.
-pub async fn head_of(request: RequestBuilder) -> Fallible<Response> {
-    timeout(STATUS_LIMIT, request.send()).await.map_err(|_| no_answer(STATUS_LIMIT))?.map_err(unreachable)
+pub async fn status_of(request: RequestBuilder) -> Fallible<u16> {
+    let response = timeout(STATUS_LIMIT, request.send()).await.map_err(|_| no_answer(STATUS_LIMIT))?;
+    Ok(response.map_err(unreachable)?.status().as_u16())
 }
 
 pub fn no_answer(limit: Duration) -> Failure {

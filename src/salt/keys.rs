@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{SaltApi, limits};
 use crate::{
     model::{Failure, Fallible, Fault, Key, KeyPair, KeyState, KeyWithFacts, Keys, MinionId, Order},
-    ports::{BusEvent, Detail, Listed, Master, SecretStore, Swapped},
+    ports::{Detail, Listed, Master, SecretStore, Swapped},
 };
 
 pub const STATES: [KeyState; 4] = [KeyState::Accepted, KeyState::Pending, KeyState::Rejected, KeyState::Denied];
@@ -86,10 +86,6 @@ impl<V: SecretStore> Master for SaltApi<V> {
             _ if reply == json!({}) => Ok(None),
             _ => Err(malformed("key.gen_accept")),
         }
-    }
-
-    async fn listen(&self, on_event: impl Fn(BusEvent)) -> Fallible<()> {
-        self.stream(on_event).await
     }
 
     /// Not through `/hook`, which would put saltgate's token on the bus too.

@@ -9,7 +9,6 @@ mod limits;
 mod print;
 mod probe;
 mod session;
-mod stream;
 mod tls;
 mod wire;
 

@@ -13,7 +13,7 @@ use crate::{
 
 /// A function that saltgate calls.
 pub struct Need {
-    /// `wheel` or `runner`, or `events` for the stream.
+    /// `wheel` or `runner`.
     pub client: &'static str,
     pub function: &'static str,
     /// False for one that only DryRun keeps it from calling.
@@ -38,7 +38,6 @@ pub fn needs(rules: &Rules) -> Vec<Need> {
     let wheel = wheel.map(|(function, is_used)| Need { client: "wheel", function, is_used });
     wheel
         .chain(rules.salt_events.then_some(Need { client: "runner", function: "event.send", is_used: writes }))
-        .chain(rules.watch_events.then_some(Need { client: "events", function: "/events", is_used: true }))
         .collect()
 }
 
@@ -72,6 +71,6 @@ impl<V: SecretStore> SaltApi<V> {
 
     /// The HTTP status of the event stream. The events hold other people's secrets, so none is read.
     pub async fn events_status(&self) -> Fallible<u16> {
-        Ok(self.session().await?.get("events").await?.status().as_u16())
+        self.session().await?.status_of("events").await
     }
 }

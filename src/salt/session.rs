@@ -1,6 +1,6 @@
 //! One login.
 
-use reqwest::{Client, RequestBuilder, Response, header::HeaderValue};
+use reqwest::{Client, RequestBuilder, header::HeaderValue};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use url::Url;
@@ -46,8 +46,8 @@ impl Session {
         wire::answer(&reply, call, &self.login)
     }
 
-    pub async fn get(&self, path: &str) -> Fallible<Response> {
-        http::head_of(self.signed(self.client.get(format!("{}{path}", self.url)))?).await
+    pub async fn status_of(&self, path: &str) -> Fallible<u16> {
+        http::status_of(self.signed(self.client.get(format!("{}{path}", self.url)))?).await
     }
 
     fn signed(&self, request: RequestBuilder) -> Fallible<RequestBuilder> {

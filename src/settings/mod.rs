@@ -143,7 +143,6 @@ fn rules(given: &Given) -> Fallible<Rules> {
         admission: given.one("Admission", values::choice)?,
         window: given.one("AdmissionWindow", values::duration)?,
         key_wait: given.one("KeyWait", values::duration)?,
-        watch_events: given.one("WatchEvents", values::switch)?,
         salt_extension: given.one("SaltExtension", values::switch)?,
         max_role_loss: given.one("MaxRoleLoss", values::count)?,
         lifecycle_hooks: given.list("LifecycleHooks", values::hook_name)?,

@@ -27,7 +27,6 @@ pub const SPECS: &[Spec] = &[
     spec("Admission", "MODE", "console", "The evidence that a key needs: console, tag, preseed or inventory"),
     spec("AdmissionWindow", "DURATION", "30m", "How long after its start an instance is new: its console may then replace its key, and inventory admits it"),
     spec("KeyWait", "DURATION", "5m", "How long after its start an instance's key is waited for; 0s does not wait"),
-    spec("WatchEvents", SWITCH, "false", "While waiting, listen to salt-api's event stream, and poll only if that fails"),
     spec("RequiredTags", "TAGS", "", "Key=Value or Key; an instance needs all of them to join"),
     spec("AllowedVpcs", "IDS", "", "Only instances in these VPCs may join"),
     spec("AllowedImages", "IDS", "", "Only instances of these images may join"),

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::*,
-    ports::{BusEvent, Detail, Listed, Master, Swapped},
+    ports::{Detail, Listed, Master, Swapped},
 };
 
 pub const NAMES: [&str; 3] =
@@ -63,7 +63,6 @@ pub struct Conditions {
     pub bad_luck: f64,
     pub down: bool,
     pub has_extension: bool,
-    pub streams_to_refuse: u32,
     pub rng: Rng,
 }
 
@@ -94,7 +93,6 @@ impl SimMaster {
             bad_luck: 0.0,
             down: false,
             has_extension: false,
-            streams_to_refuse: 0,
             rng: Rng::with_seed(0),
         };
         let hidden = (Vec::new(), Instant::now());
@@ -306,21 +304,6 @@ impl Master for SimMaster {
 
     async fn announce(&self, _: &str, _: serde_json::Value) -> Fallible<()> {
         Err(Fault::SaltMisconfigured.because("the simulated master has no event bus"))
-    }
-
-    /// A request for each new pending key, and other events all the time.
-    async fn listen(&self, on_event: impl Fn(BusEvent)) -> Fallible<()> {
-        let left = self.lock().conditions.streams_to_refuse.checked_sub(1);
-        if let Some(left) = left {
-            self.set(|master| master.streams_to_refuse = left);
-            return Err(Fault::SaltForbidden.because("the stream is closed"));
-        }
-        let pending = || self.store().held.values().filter(|held| held.0 == KeyState::Pending).count();
-        loop {
-            let before = pending();
-            sleep(Duration::from_millis(100)).await;
-            on_event(if pending() > before { BusEvent::AuthRequest } else { BusEvent::Other });
-        }
     }
 
     async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>> {

@@ -219,34 +219,3 @@ async fn an_id_that_ec2_does_not_know_is_asked_about_at_most_every_30_s() {
     let gaps = gaps(&idle_wait(100).await, |entry| asks_about(entry, OTHER));
     assert!(gaps.iter().all(|gap| *gap >= 30_000), "{gaps:?}");
 }
-
-#[tokio::test(start_paused = true)]
-async fn with_watch_events_an_idle_waiter_rests_until_a_minion_asks() {
-    let world = World::new(&[("WatchEvents", "true")]);
-    world.launch(instance(ID));
-    world.after(100, |world| world.minion(ID));
-    let run = world.send(ID, State::Running).await;
-    assert_eq!(run.on(ID), "accept inventory");
-    run.assert_took(100..102);
-    assert!(run.salt_calls().count() <= 10, "{} calls", run.salt_calls().count());
-}
-
-#[tokio::test(start_paused = true)]
-async fn with_watch_events_a_waiter_that_stays_for_others_rests_too() {
-    let world = with_a_newcomer(&[("WatchEvents", "true")]);
-    world.launch(instance(OTHER));
-    world.after(42, |world| world.minion(OTHER));
-    let run = world.send(ID, Running).await;
-    assert_eq!(run.on(OTHER), "accept inventory");
-    run.assert_took(42..44);
-    assert!(run.salt_calls().count() <= 20, "{} calls", run.salt_calls().count());
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_stream_that_has_ended_is_tried_again_after_a_minute_of_polling() {
-    let world = World::new(&[("WatchEvents", "true")]);
-    world.master.set(|master| master.streams_to_refuse = 1);
-    world.launch(instance(ID));
-    let calls = world.send(ID, Running).await.salt_calls().count();
-    assert!((60..80).contains(&calls), "{calls} calls in 5 minutes");
-}
