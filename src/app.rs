@@ -4,9 +4,8 @@ use crate::{
     aws::{Aws, Parameters},
     clock::Clock,
     doctor,
-    drive::{CurrentRules, Reconciler},
-    model::{Fallible, Overrides, Report, Request},
-    reconcile::OnChange,
+    model::{Fallible, OnChange, Overrides, Report, Request},
+    run::{CurrentRules, Reconciler},
     salt::{SaltApi, Secrets},
     settings::{self, Described, Settings},
 };

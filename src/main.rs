@@ -1,25 +1,26 @@
 //! saltgate keeps a Salt master's minion keys in step with an EC2 fleet.
 //!
-//! Imports run one way: `lambda` and `cli` build an `app`, which has `drive` run passes. A pass is
-//! `reconcile`: it reaches `salt` and `aws` through `ports`, and leaves every choice to `plan`. All
-//! of them speak `model`. Beside the pass stands `doctor`, which probes `salt` and `aws` directly,
-//! and `init`, which prepares an account for the stack.
+//! Imports run one way. `lambda` and `cli` build an `app`, which has `run` make passes. A pass has `observe` read,
+//! `plan` decide and `apply` write, and they reach `salt` and `aws` through `ports`. All of them speak `model`.
+//! Beside the passes stand `doctor`, which probes `salt` and `aws` directly, and `init`, which prepares an account.
 
 mod app;
+mod apply;
 mod aws;
+mod background;
 mod cli;
 mod clock;
 mod doctor;
-mod drive;
 mod groups;
 mod init;
 mod lambda;
 mod model;
+mod observe;
 mod output;
 mod payload;
 mod plan;
 mod ports;
-mod reconcile;
+mod run;
 mod salt;
 mod settings;
 #[cfg(test)]

@@ -32,13 +32,13 @@ use self::{
 use crate::{
     aws::{Aws, Parameters},
     clock::Clock,
-    drive::{CurrentRules, Reconciler},
     model::{
         Console, Fallible, Instance, Inventory, Keys, MinionId, Overrides, Query, Report, Request, Rules, Scope,
         Watched, some_of,
     },
+    observe::{Patience, ask_each},
     ports::{AutoScaling, Cloud, Detail, Master},
-    reconcile::{Patience, ask_each},
+    run::{CurrentRules, Reconciler},
     salt::{self, SaltApi, Secrets},
     settings::Described,
 };

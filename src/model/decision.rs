@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
 use strum::{Display, IntoStaticStr};
 
-use super::{Account, Fingerprint, GroupChange, Instance, InstanceId, Key, KeyState, Region, Scope};
+use super::{Account, Fingerprint, GroupChange, HookDecision, Instance, InstanceId, Key, KeyState, Region, Scope};
 
 pub const WRONG_KEY: &str = "wrong key";
 pub const REVIEW: &str = "review";
@@ -156,6 +156,17 @@ pub struct Decision {
     /// It says something about roles that a report lists, whatever the verdict.
     #[serde(skip)]
     pub is_about_roles: bool,
+}
+
+/// Told of each change as soon as it shows.
+pub type OnChange<'a> = &'a (dyn Fn(Change) + Sync);
+
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    /// An accept or a revoke.
+    Key(&'a Decision),
+    /// A lifecycle action that was completed.
+    Hook(&'a HookDecision),
 }
 
 impl Decision {

@@ -14,8 +14,8 @@ use tracing_subscriber::{
 
 use super::{Progress, printable, shorten};
 use crate::{
+    model::Change,
     model::{Decision, HookDecision, HookOutcome, Operator, Origin, Report},
-    reconcile::Change,
 };
 
 const OWN: &str = env!("CARGO_CRATE_NAME");

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Grant, MasterPlan, StateChange, Trigger, View, When, Write,
+    Grant, MasterPlan, StateChange, View, When, Write,
     case::{Case, Claim, Ownership, Stop, stop},
     evidence::{self, Contenders},
     facts, group, revoke,
@@ -59,7 +59,7 @@ fn judge<'a>(
     .into_iter()
     .collect();
     // Evidence can cost calls, so after a failure it is weighed only to be shown.
-    if !view.trigger.explains(name, case.instance) {
+    if !view.intent.explains(name, case.instance) {
         passed.clone()?;
     }
     let weighed = fingerprint.clone().and_then(|fingerprint| {
@@ -166,14 +166,10 @@ pub fn is_admissible(view: &View, instance: &Instance) -> bool {
 
 /// Until when a key from this instance is worth waiting for.
 fn expected_until(view: &View, case: &Case) -> Option<Timestamp> {
-    let started = match (case.instance.state, view.trigger) {
+    let started = match (case.instance.state, view.intent.event()) {
         (State::Pending | State::Running, _) => case.instance.started,
         // EC2 can lag behind the event of a restart, too.
-        (_, Trigger::Event(StateChange { instance, state: State::Running, time, .. }))
-            if *instance == case.instance.id =>
-        {
-            *time
-        }
+        (_, Some(StateChange { instance, state: State::Running, time, .. })) if *instance == case.instance.id => *time,
         _ => return None,
     };
     let until = started + view.rules.key_wait;

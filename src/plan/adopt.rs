@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Plan, Trigger, Urgency, View, Wants,
+    About, Plan, Urgency, View, Wants,
     case::{Case, Claim, Ownership},
     preseed,
     proof::{self, Proof},
@@ -35,7 +35,7 @@ impl Adoptable<'_> {
             }
         };
         view.rules.receipts
-            && matches!(view.trigger, Trigger::Sweep | Trigger::List)
+            && view.intent.about == About::Fleet
             && claim.key.flaw().is_none()
             && case.accepted().count() == 1
             && !preseed::is_unfinished(view, case.instance)

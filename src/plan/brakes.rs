@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{MasterPlan, Removal, Step, Trigger, View, Write};
+use super::{KeyChanges, MasterPlan, Removal, Step, View, Write};
 use crate::model::{Decision, Hold, Instance, KeyState, MinionId, Revoke, RevokeOn};
 
 /// With `RevokeOn=sweep`, an event leaves its deletes to the sweep, which sends them as one.
 pub fn defer(view: &View, plan: &mut MasterPlan) {
-    if view.rules.revoke_on == RevokeOn::Event || !matches!(view.trigger, Trigger::Event(_)) {
+    if view.rules.revoke_on == RevokeOn::Event || view.intent.event().is_none() {
         return;
     }
     for step in &mut plan.steps {
@@ -32,15 +32,15 @@ fn blocks_a_successor(view: &View, id: &MinionId, decision: &Decision) -> bool {
 
 /// An orphan's only fault is that no instance was found, which a wrong setting can cause as well.
 pub fn prune(view: &View, plan: &mut MasterPlan) {
-    let (named, brake) = match view.trigger {
-        Trigger::Prune(ids) => (Some(BTreeSet::from_iter(ids)), None),
-        trigger if trigger.is_sweep() && view.rules.prune_orphans => (None, reason_not_to_prune(view, plan)),
+    let (named, brake) = match view.intent.keys {
+        KeyChanges::OnlyPrune => (Some(BTreeSet::from_iter(view.intent.names().iter().map(String::as_str))), None),
+        _ if view.intent.does_upkeep && view.rules.prune_orphans => (None, reason_not_to_prune(view, plan)),
         _ => return,
     };
     for step in plan.steps.iter_mut().filter(|step| is_orphan(step)) {
         let decision = &mut step.decision;
         let Some(id) = decision.minion_id.as_deref().and_then(|name| name.parse::<MinionId>().ok()) else { continue };
-        if named.as_ref().is_some_and(|named| !named.contains(&id)) {
+        if named.as_ref().is_some_and(|named| !named.contains(id.as_str())) {
             continue;
         }
         // The key is read first and EC2 asked again after, so that the key which is deleted is

@@ -3,7 +3,7 @@
 use std::{cell::OnceCell, collections::BTreeMap};
 
 use super::{
-    MasterPlan, Trigger, View,
+    MasterPlan, View,
     case::{Case, Claim, Ownership, Stop, stop},
     opaque, owner, revoke,
     uncovered::Uncovered,
@@ -119,8 +119,7 @@ impl<'a> Sorter<'a, '_> {
     }
 
     fn by_id(&mut self, claim: Claim<'a>, id: &InstanceId, is_name: bool) {
-        let event = if let Trigger::Event(event) = self.view.trigger { Some(event) } else { None };
-        let event = event.filter(|event| event.instance == *id);
+        let event = self.view.intent.event().filter(|event| event.instance == *id);
         // Absence may cost this key, so it counts only once every scope has answered.
         let is_at_stake = claim.key.is(KeyState::Accepted);
         let lookup = if is_at_stake { self.view.inventory.lookup(id) } else { self.view.lookup_nearby(id) };
@@ -191,7 +190,7 @@ impl<'a> Sorter<'a, '_> {
 
     /// Notes a key that stays as it is, and what it means for the instances that may own it.
     fn leave(&mut self, mut decision: Decision, name: &'a str, candidates: &[&Instance]) {
-        let subject = self.view.trigger.subject();
+        let subject = self.view.intent.subject();
         let is_left_alone = decision.verdict.is(Ignore::Unmanaged) && decision.key_state == Some(KeyState::Accepted);
         let uncovered =
             (is_left_alone && !self.view.rules.groups.is_empty()).then(|| self.uncovered.owner(name)).flatten();

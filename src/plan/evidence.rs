@@ -56,7 +56,7 @@ pub fn weigh<'a>(
     let others = || contenders.iter().copied().filter(is_other);
     let receipt = view.rules.trusted_receipt(&claim.id, case.instance);
     let is_on_receipt = receipt.as_ref().is_some_and(|receipt| receipt.is_for(&claim.id, fingerprint));
-    let is_operators_word = view.trigger.admits(&claim.id);
+    let is_operators_word = view.intent.admits(&claim.id);
 
     let mut published = || Proof::of(view, &claim.id, case.instance, Urgency::Verdict, wants);
     let has_joined = receipt.is_some() || case.has_accepted_key();

@@ -50,7 +50,7 @@ pub fn needs_no_new_proof(view: &View, id: &MinionId, key: Fingerprint, instance
     admission == Admission::Inventory
         || admission == Admission::Preseed && view.rules.only_preseeds()
         || view.rules.joined_on_proof(id, key, instance)
-        || view.trigger.admits(id)
+        || view.intent.admits(id)
 }
 
 /// Brings the facts of the accepted keys up to date.
@@ -62,7 +62,7 @@ pub fn update(view: &View, plan: &mut MasterPlan) {
     let mut updates = Vec::new();
     for (n, step) in plan.steps.iter_mut().enumerate() {
         let is_refused =
-            step.decision.verdict.is_news() && !step.decision.verdict.is_change() && !view.trigger.is_sweep();
+            step.decision.verdict.is_news() && !step.decision.verdict.is_change() && !view.intent.does_upkeep;
         if matches!(step.write.as_deref(), None | Some(Write::Bind(_))) && !is_refused {
             updates.extend(Update::of(view, n, &mut step.decision, &mut plan.wants));
         }
@@ -78,7 +78,7 @@ pub fn update(view: &View, plan: &mut MasterPlan) {
     for update in updates {
         let (decision, lost) = (&mut plan.steps[update.step].decision, update.lost_roles());
         let losers = losers.get(&group(&update)).copied().unwrap_or_default();
-        if losers > limit && view.trigger.is_sweep() && !lost.is_empty() {
+        if losers > limit && view.intent.heeds_max_role_loss && !lost.is_empty() {
             let detail = format!(
                 "it would lose the roles {lost}, but {losers} minions of its group would lose some, and MaxRoleLoss is {limit}"
             );
@@ -174,7 +174,7 @@ impl Minion<'_> {
         if !self.is_kept || self.contradicts_receipt(view, decision) {
             return false;
         }
-        if view.rules.trusted_receipt(id, instance).is_some() || view.trigger.admits(id) {
+        if view.rules.trusted_receipt(id, instance).is_some() || view.intent.admits(id) {
             return true;
         }
         let console = view.inventory.consoles.get(&instance.id).copied();

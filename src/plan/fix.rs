@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{MasterPlan, Trigger, Urgency, View, Wants, admit, group, proof::Proof};
+use super::{MasterPlan, Shows, Urgency, View, Wants, admit, group, proof::Proof};
 use crate::model::{Decision, Hold, Ignore, KeyState, MinionId, Verdict};
 
 /// Until this age, a key that only waits for EC2 or for a proof is on its way in. A busy fleet always has some.
@@ -63,7 +63,7 @@ fn has_readable_proof(view: &View, decision: &Decision) -> bool {
 
 pub fn explain(view: &View, decision: &Decision) -> Option<String> {
     let name = decision.minion_id.as_deref().or(decision.instance_id.as_ref().map(|id| id.as_str()))?;
-    let id = name.parse().ok().filter(|_| !matches!(view.trigger, Trigger::Explain(_)))?;
+    let id = name.parse().ok().filter(|_| view.intent.shows != Shows::Checks)?;
     Some(saltgate("explain", &id))
 }
 

@@ -2,34 +2,38 @@
 
 use std::collections::BTreeSet;
 
-use super::{MasterPlan, Step, Trigger, View, Write};
+use super::{KeyChanges, MasterPlan, Shows, Step, View, Write};
 use crate::model::{
-    Admit, Decision, Fault, Fingerprint, Hold, Ignore, InstanceId, Key, KeyState, MinionId, Revoke, Verdict,
-    advise_template, shared_fingerprints, some_of,
+    Admit, Decision, Fault, Fingerprint, Hold, Ignore, InstanceId, Key, KeyState, Revoke, Verdict, advise_template,
+    shared_fingerprints, some_of,
 };
 
 pub fn narrow(view: &View, plan: &mut MasterPlan) {
-    match view.trigger {
-        Trigger::Event(_) | Trigger::Sweep => {}
-        Trigger::List => {
+    let names = view.intent.names();
+    match view.intent.keys {
+        KeyChanges::Any => {}
+        KeyChanges::OnlyAccept => only(names, plan, |_, write| matches!(write, Write::Accept(_) | Write::Bind(_))),
+        KeyChanges::OnlyPrune => only(names, plan, |decision, _| decision.verdict.is(Revoke::Orphan)),
+        KeyChanges::None => only(&[], plan, |_, _| false),
+    }
+    if let Some(Admit { fingerprint, instance, .. }) = &view.intent.vouches {
+        fingerprint.inspect(|named| only_this_key(view, *named, plan));
+        instance.iter().for_each(|named| only_this_instance(named, plan));
+    }
+    match view.intent.shows {
+        Shows::News => {}
+        Shows::EveryKey => {
             read_every_key(view, plan);
             point_out_shared_keys(view, plan);
         }
-        Trigger::Explain(text) => explain(view, text, plan),
-        Trigger::Admit(Admit { id, fingerprint, instance }) => {
-            only(std::slice::from_ref(id), plan, |_, write| matches!(write, Write::Accept(_) | Write::Bind(_)));
-            fingerprint.inspect(|named| only_this_key(view, *named, plan));
-            instance.iter().for_each(|named| only_this_instance(named, plan));
-        }
-        Trigger::Prune(ids) => only(ids, plan, |decision, _| decision.verdict.is(Revoke::Orphan)),
-        Trigger::Retry(_) | Trigger::Hooks => only(&[], plan, |_, _| false),
+        Shows::Checks => names.iter().for_each(|name| explain(view, name, plan)),
     }
 }
 
 /// Keeps the named keys, and of their writes only the kind that was asked for.
-fn only(ids: &[MinionId], plan: &mut MasterPlan, was_asked_for: fn(&Decision, &Write) -> bool) {
+fn only(ids: &[String], plan: &mut MasterPlan, was_asked_for: fn(&Decision, &Write) -> bool) {
     plan.discards.clear();
-    let mut missing = BTreeSet::from_iter(ids.iter().map(MinionId::as_str));
+    let mut missing = BTreeSet::from_iter(ids.iter().map(String::as_str));
     plan.steps.retain(|step| step.decision.minion_id.as_deref().is_some_and(|name| missing.remove(name)));
     for step in &mut plan.steps {
         if step.write.take_if(|write| !was_asked_for(&step.decision, write)).is_some() {
@@ -74,7 +78,7 @@ fn only_this_instance(named: &InstanceId, plan: &mut MasterPlan) {
 }
 
 fn explain(view: &View, text: &str, plan: &mut MasterPlan) {
-    let instance = view.trigger.subject();
+    let instance = view.intent.subject();
     plan.steps
         .retain(|step| step.decision.is_on(text) || instance.as_ref().is_some_and(|id| step.decision.is_about(id)));
     plan.facts.retain(|key| plan.steps.iter().any(|step| step.decision.is_on(&key.id)));

@@ -32,7 +32,7 @@ pub fn check(view: &View, instance: &Instance, id: Option<&str>, plan: &mut Mast
 
 /// For `explain`, on a key that is accepted, and so stays whatever its group.
 pub fn show(view: &View, instance: &Instance, id: &str, plan: &mut MasterPlan) {
-    if view.rules.groups.is_empty() || !view.trigger.explains(id, instance) {
+    if view.rules.groups.is_empty() || !view.intent.explains(id, instance) {
         return;
     }
     show_earlier_groups(view, id, instance, plan);
@@ -62,7 +62,7 @@ pub fn membership(view: &View, instance: &Instance, id: Option<&str>) -> Result<
 }
 
 fn show_earlier_groups(view: &View, subject: &str, instance: &Instance, plan: &mut MasterPlan) {
-    let groups = view.rules.groups.iter().take_while(|_| view.trigger.explains(subject, instance));
+    let groups = view.rules.groups.iter().take_while(|_| view.intent.explains(subject, instance));
     for (group, unmet) in groups.map_while(|group| Some((group, group.unmet(instance)?))) {
         let detail = format!("not {}: {}", group.name, unmet.mismatch(instance));
         plan.record(subject, Check::new(CHECK, CheckOutcome::Skip, detail));

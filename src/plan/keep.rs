@@ -83,7 +83,7 @@ fn proven(view: &View, Case { instance, .. }: &Case, claim: &Claim, plan: &mut M
         stop(Hold::Conflict, format!("the accepted key stays, but {contradiction}"))
     } else if proof.unmasks(view, claim.key) {
         stop(Revoke::Squatter, format!("the instance's {source} names the key that was denied in its place"))
-    } else if view.trigger.is_sweep() && needs_proof && !has_receipt && rules.is_new(instance, view.now) {
+    } else if view.intent.does_upkeep && needs_proof && !has_receipt && rules.is_new(instance, view.now) {
         stop(Revoke::Squatter, format!("it has no receipt, and {contradiction}"))
     } else {
         stop(Hold::WrongProof, format!("this key is accepted, but {contradiction}"))

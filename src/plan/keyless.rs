@@ -1,7 +1,7 @@
 //! The answer for an instance that was asked about, when no key speaks for it.
 
 use super::{
-    MasterPlan, StateChange, Trigger, View, admit,
+    MasterPlan, StateChange, View, admit,
     case::{Stop, stop},
     claims, group, revoke,
 };
@@ -10,14 +10,14 @@ use crate::model::{
 };
 
 pub fn subject(view: &View, plan: &mut MasterPlan) {
-    let Some(id) = view.trigger.subject() else { return };
+    let Some(id) = view.intent.subject() else { return };
     let lookup = view.lookup_nearby(&id);
     let decided = Vec::from_iter(plan.steps.iter().map(|step| &step.decision).filter(|one| one.is_about(&id)));
     let has_key = decided.iter().any(|decision| decision.key_state == Some(KeyState::Accepted));
     let is_decided = !decided.is_empty();
 
     let (mut scope, mut is_said_dead) = (None, false);
-    if let Trigger::Event(StateChange { scope: events_scope, state, time, .. }) = view.trigger {
+    if let Some(StateChange { scope: events_scope, state, time, .. }) = view.intent.event() {
         (scope, is_said_dead) = (Some(events_scope), state.is_dead());
         // EC2 can take minutes to list a new instance, so meanwhile its age counts from the event.
         if !matches!(lookup, Lookup::Found(_)) && *state == State::Running && !has_key {

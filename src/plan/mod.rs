@@ -14,12 +14,15 @@ mod fix;
 mod focus;
 mod group;
 mod hooks;
+mod intent;
 mod keep;
 mod keyless;
 mod opaque;
+mod outcome;
 mod owner;
 mod preseed;
 mod proof;
+mod requeue;
 mod revoke;
 mod shared;
 mod steps;
@@ -34,13 +37,13 @@ use jiff::Timestamp;
 
 use self::{adopt::Adoptable, case::Case, shared::SharedKeys};
 pub use self::{
+    intent::{About, HookWork, Intent, KeyChanges, Shows, StateChange},
+    outcome::{Asked, Covers, HooksOutcome, MasterOutcome, MastersHealth, Outcome, Problem},
     proof::vouches_for,
+    requeue::{Deadline, NewInstances, Progress, Reads, first_pass, may_wait, requeue},
     steps::{Grant, HookPlan, MasterPlan, Plan, Preseed, Removal, Step, Urgency, Wants, When, Write},
 };
-use crate::model::{
-    Admit, HookEvent, Instance, InstanceId, Inventory, Jobs, Key, KeyState, Keys, Lookup, MinionId, Origin, Rules,
-    Scope, State,
-};
+use crate::model::{InstanceId, Inventory, Jobs, Key, KeyState, Keys, Lookup, Rules};
 
 /// All that a pass has observed.
 pub struct Snapshot<'a> {
@@ -83,7 +86,7 @@ impl<'a> MasterKeys<'a> {
 #[derive(Clone, Copy)]
 struct View<'a> {
     rules: &'a Rules,
-    trigger: &'a Trigger,
+    intent: &'a Intent,
     masters: &'a [MasterKeys<'a>],
     master: &'a MasterKeys<'a>,
     keys: &'a Keys,
@@ -95,8 +98,8 @@ impl<'a> View<'a> {
     /// A lookup for decisions that delete nothing. An event's instance can only be in the event's
     /// scope, so the others need not be asked.
     fn lookup_nearby(&self, id: &InstanceId) -> Lookup<'a> {
-        match (self.inventory.lookup(id), self.trigger) {
-            (Lookup::Unknown | Lookup::NotAsked, Trigger::Event(event)) if event.instance == *id => {
+        match (self.inventory.lookup(id), self.intent.event()) {
+            (Lookup::Unknown | Lookup::NotAsked, Some(event)) if event.instance == *id => {
                 if self.inventory.failed_scopes.contains(&event.scope) { Lookup::Unknown } else { Lookup::Absent }
             }
             (lookup, _) => lookup,
@@ -104,99 +107,9 @@ impl<'a> View<'a> {
     }
 }
 
-/// An event from a watched scope.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StateChange {
-    pub id: Option<String>,
-    pub instance: InstanceId,
-    pub scope: Scope,
-    pub state: State,
-    pub time: Timestamp,
-    pub lifecycle: Option<HookEvent>,
-}
-
-/// Why the pass runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Trigger {
-    Event(StateChange),
-    Sweep,
-    /// A sweep that reads and lists every key.
-    List,
-    /// A sweep that shows its checks on one minion or instance.
-    Explain(String),
-    Admit(Admit),
-    Prune(Vec<MinionId>),
-    Retry(MinionId),
-    /// A command stays for the lifecycle hooks that it found under way, and changes no more keys.
-    Hooks,
-}
-
-impl Trigger {
-    /// Whether it decides as a sweep does.
-    pub fn is_sweep(&self) -> bool {
-        matches!(self, Self::Sweep | Self::List | Self::Explain(_))
-    }
-
-    /// Whether it asks Auto Scaling, and decides on the instances that wait.
-    pub fn serves_hooks(&self, rules: &Rules) -> bool {
-        let serves = match self {
-            // A termination's function must be free for the next one.
-            Self::Event(event) => event.state == State::Running,
-            Self::Sweep | Self::Explain(_) | Self::Retry(_) | Self::Hooks => true,
-            Self::List | Self::Admit(_) | Self::Prune(_) => false,
-        };
-        serves && !rules.lifecycle_hooks.is_empty()
-    }
-
-    fn origin(&self) -> Origin {
-        match self {
-            Self::Event(_) => Origin::Event,
-            Self::Sweep | Self::Hooks => Origin::Sweep,
-            Self::List | Self::Explain(_) | Self::Admit(..) | Self::Prune(_) | Self::Retry(_) => Origin::Operator,
-        }
-    }
-
-    fn explains(&self, name: &str, instance: &Instance) -> bool {
-        matches!(self, Self::Explain(text) if text == name || text.eq_ignore_ascii_case(instance.id.as_str()))
-    }
-
-    /// Whether a command that names keys or an instance names this instance, or one of these ids of its keys.
-    fn is_about<'a>(&self, instance: &InstanceId, ids: impl IntoIterator<Item = &'a MinionId>) -> bool {
-        let named = match self {
-            Self::Explain(text) => text.as_str(),
-            Self::Retry(id) | Self::Admit(Admit { id, .. }) => id.as_str(),
-            Self::Prune(named) => return ids.into_iter().any(|id| named.contains(id)),
-            Self::Event(_) | Self::Sweep | Self::List | Self::Hooks => return true,
-        };
-        named.eq_ignore_ascii_case(instance.as_str()) || ids.into_iter().any(|id| id.as_str() == named)
-    }
-
-    fn admits(&self, id: &MinionId) -> bool {
-        matches!(self, Self::Admit(admit) if admit.id == *id)
-    }
-
-    /// The instance that an operator says this key belongs to.
-    fn owner_of(&self, id: &MinionId) -> Option<&InstanceId> {
-        match self {
-            Self::Admit(admit) if admit.id == *id => admit.instance.as_ref(),
-            _ => None,
-        }
-    }
-
-    /// The instance that gets a decision even when it has no key.
-    fn subject(&self) -> Option<InstanceId> {
-        match self {
-            Self::Event(event) => Some(event.instance.clone()),
-            Self::Explain(text) => text.parse().ok(),
-            _ => None,
-        }
-    }
-}
-
-pub fn plan(rules: &Rules, trigger: &Trigger, snapshot: &Snapshot) -> Plan {
+pub fn plan(rules: &Rules, intent: &Intent, snapshot: &Snapshot) -> Plan {
     let Snapshot { masters, inventory, now } = *snapshot;
-    let views =
-        masters.iter().map(|master| View { rules, trigger, masters, master, keys: master.keys, inventory, now });
+    let views = masters.iter().map(|master| View { rules, intent, masters, master, keys: master.keys, inventory, now });
     let views = Vec::from_iter(views);
     let mut plans = Vec::from_iter(views.iter().map(MasterPlan::new));
     let mut cases = Vec::from_iter(views.iter().zip(&mut plans).map(|(view, plan)| claims::sort(view, plan)));
@@ -237,12 +150,12 @@ fn decide<'a>(view: &View<'a>, cases: &'a [Case], plan: &mut MasterPlan) -> Vec<
     brakes::prune(view, plan);
     preseed::clean_up(view, plan);
     // `explain` decides as a sweep does, but `admit` may yet refuse its key.
-    if view.trigger.is_sweep() {
+    if view.intent.does_upkeep {
         facts::update(view, plan);
     }
     plan.standings = hooks::standings(view, cases, plan);
     focus::narrow(view, plan);
-    if matches!(view.trigger, Trigger::Admit(_)) {
+    if view.intent.vouches.is_some() {
         facts::update(view, plan);
     }
     group::label(view, plan);

@@ -15,7 +15,8 @@ use crate::model::{
 
 pub fn owner<'a>(view: &View<'a>, claim: &Claim, fleet: &Fleet<'a>, plan: &mut MasterPlan) -> Owner<'a> {
     let mut candidates = fleet.candidates(&claim.id);
-    let (is_accepted, named) = (claim.key.is(KeyState::Accepted), view.trigger.owner_of(&claim.id));
+    let (is_accepted, named) =
+        (claim.key.is(KeyState::Accepted), view.intent.word_for(&claim.id).and_then(|word| word.instance.as_ref()));
     let may_have_a_prover = match &candidates.holders[..] {
         [] => fleet.has_unclaimed_proof,
         holders => holders.iter().any(|holder| holder.0.state.is_dead()),

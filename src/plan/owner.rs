@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{
-    MasterPlan, Trigger, View, admit,
+    MasterPlan, View, admit,
     case::{Claim, Ownership, Stop, stop},
     claims,
     proof::Proof,
@@ -122,7 +122,7 @@ fn inherited(view: &View, claim: &Claim, dead: &Instance, heir: &Instance) -> bo
     let is_proven =
         matches!(Proof::tagged(heir), Ok(Some(proof)) if claim.key.fingerprint() == Some(proof.fingerprint));
     let is_uncontested = dead.state == State::Terminated && claim.key.rival().is_none();
-    is_proven || is_uncontested && (heir.age(view.now) >= TIME_TO_ASK || matches!(view.trigger, Trigger::Admit(..)))
+    is_proven || is_uncontested && (heir.age(view.now) >= TIME_TO_ASK || view.intent.vouches.is_some())
 }
 
 fn listed(instances: &[&Instance]) -> String {

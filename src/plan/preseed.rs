@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    MasterPlan, Preseed, Step, Trigger, View, When, Write, admit,
+    KeyChanges, MasterPlan, Preseed, Step, View, When, Write, admit,
     case::{Case, Stop, stop},
     facts,
 };
@@ -67,7 +67,7 @@ fn name_for(view: &View, case: &Case) -> Option<String> {
     let (rules, instance) = (view.rules, case.instance);
     let is_due = rules.admission == Admission::Preseed
         && rules.admission_of(instance) == Admission::Preseed
-        && !matches!(view.trigger, Trigger::Admit(..) | Trigger::Prune(_))
+        && !matches!(view.intent.keys, KeyChanges::OnlyAccept | KeyChanges::OnlyPrune)
         && matches!(instance.state, State::Pending | State::Running)
         && instance.age(view.now) < rules.window
         && admit::is_welcome(view, instance)
@@ -125,7 +125,7 @@ pub fn clean_up(view: &View, plan: &mut MasterPlan) {
         .filter(|parameter| !needed.contains(&parameter.instance))
         .filter(is_spent);
     plan.discards.extend(spent.map(|parameter| (parameter.scope.clone(), parameter.instance.clone())));
-    if view.rules.admission != Admission::Preseed || !matches!(view.trigger, Trigger::Event(_)) {
+    if view.rules.admission != Admission::Preseed || view.intent.event().is_none() {
         return;
     }
     // An event has not listed the parameters, but a young instance whose key it revokes has one.

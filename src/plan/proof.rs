@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    MasterPlan, Trigger, Urgency, View, Wants,
+    MasterPlan, Urgency, View, Wants,
     case::{Claim, Stop, stop},
 };
 use crate::model::{
@@ -50,9 +50,9 @@ pub fn outranks_joined_key(view: &View, id: &MinionId, instance: &Instance) -> b
 /// Whether an operator's `admit` sets the console aside. It can for an instance that saltgate has seen join, and for
 /// an accepted key whose fingerprint the operator gives.
 pub fn is_overruled(view: &View, id: &MinionId, instance: &Instance) -> bool {
-    let is_confirmed = matches!(view.trigger, Trigger::Admit(admit) if admit.fingerprint.is_some())
+    let is_confirmed = view.intent.word_for(id).is_some_and(|word| word.fingerprint.is_some())
         && view.keys.get(id.as_str()).is_some_and(|key| key.is(KeyState::Accepted));
-    view.trigger.admits(id)
+    view.intent.admits(id)
         && view.rules.admission_as(id, instance) == Admission::Console
         && (is_confirmed || view.rules.signed_receipt(instance).is_some())
 }
@@ -93,7 +93,7 @@ impl Proof {
         wants: &mut Wants,
     ) -> Result<Option<Self>, Stop> {
         let (admission, console) = (view.rules.admission_as(id, instance), view.inventory.consoles.get(&instance.id));
-        if admission == Admission::Console && console.is_none() && view.trigger.is_about(&instance.id, [id]) {
+        if admission == Admission::Console && console.is_none() && view.intent.is_about(&instance.id, [id]) {
             wants.console(instance.id.clone(), urgency);
         }
         Self::given(admission, instance, console.copied())
@@ -115,7 +115,7 @@ impl Proof {
         if view.rules.admission_as(id, instance) != Admission::Console {
             return Self::of(view, id, instance, Urgency::Verdict, wants);
         }
-        let is_asked = view.trigger.explains(id, instance) || view.trigger.admits(id);
+        let is_asked = view.intent.explains(id, instance) || view.intent.admits(id);
         let is_read = view.inventory.consoles.contains_key(&instance.id);
         if !outranks(view.rules, id, instance, view.now) {
             let proof = (is_asked || is_read).then(|| Self::of(view, id, instance, Urgency::Verdict, wants));
@@ -123,7 +123,7 @@ impl Proof {
         }
         // A key that was swapped in just before an accept shows only in that it is not the receipt's. An adopted one
         // may have got its receipt before the console showed a proof.
-        let is_off_receipt = view.trigger.is_sweep()
+        let is_off_receipt = view.intent.does_upkeep
             && view.rules.signed_receipt(instance).is_none_or(|receipt| {
                 receipt.evidence == Evidence::Adopted
                     || claim.fingerprint(wants).is_ok_and(|fingerprint| !receipt.is_for(id, fingerprint))
@@ -175,6 +175,6 @@ impl Proof {
             Some(KeyState::Accepted) => key.fingerprints(KeyState::Denied).any(|denied| denied == self.fingerprint),
             _ => false,
         };
-        view.trigger.is_sweep() && key.fingerprint().is_some_and(|found| found != self.fingerprint) && blocks_someone
+        view.intent.does_upkeep && key.fingerprint().is_some_and(|found| found != self.fingerprint) && blocks_someone
     }
 }

@@ -1,7 +1,7 @@
 //! The evidence that ends a key: its instance's death or expiry.
 
 use super::{
-    MasterPlan, StateChange, Trigger, View,
+    MasterPlan, StateChange, View,
     case::{Case, Claim, Stop, stop},
 };
 use crate::model::{EXPIRES_TAG, Hold, Instance, InstanceId, Revoke, State};
@@ -9,7 +9,7 @@ use crate::model::{EXPIRES_TAG, Hold, Instance, InstanceId, Revoke, State};
 pub fn dead(view: &View, case: &Case, plan: &mut MasterPlan) {
     // Every delete makes the fleet authenticate again, and anyone can submit a pending key. So
     // pending and denied keys go only along with an accepted one, or in a sweep.
-    let worth_a_delete = view.trigger.is_sweep() || case.accepted_claims().next().is_some();
+    let worth_a_delete = view.intent.does_upkeep || case.accepted_claims().next().is_some();
     let detail = format!("the instance is {}", case.instance.state);
     for claim in &case.claims {
         let _ = plan.check(claim.id.as_str(), "live", stop(Revoke::Terminated, &detail));
@@ -26,7 +26,7 @@ pub fn dead(view: &View, case: &Case, plan: &mut MasterPlan) {
 pub fn absent(view: &View, claim: &Claim, id: &InstanceId, plan: &mut MasterPlan) -> bool {
     // EC2 forgets a terminated instance within the hour, and is slow to list a new one. Only the
     // event can tell the two apart.
-    let Trigger::Event(StateChange { instance, scope, state: State::Terminated, .. }) = view.trigger else {
+    let Some(StateChange { instance, scope, state: State::Terminated, .. }) = view.intent.event() else {
         return false;
     };
     let is_accounted_for = instance == id && view.rules.templates.cover_carrier(&claim.id, &scope.account);

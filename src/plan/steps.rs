@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Trigger, View, case::Stop, hooks::Standing};
+use super::{Shows, View, case::Stop, hooks::Standing};
 use crate::model::{
     Check, CheckOutcome, Decision, Facts, Failure, Fingerprint, HookDecision, Instance, InstanceId, KeyState,
     KeyWithFacts, MinionId, Order, PreseedParameter, Receipt, Scope,
@@ -136,10 +136,10 @@ impl Plan {
 
     pub(super) fn add(&mut self, view: &View, mut plan: MasterPlan) {
         let master = view.master.name;
-        let event_id = if let Trigger::Event(event) = view.trigger { event.id.clone() } else { None };
+        let event_id = view.intent.event().and_then(|event| event.id.clone());
         for Step { decision, write, announce } in &mut plan.steps {
             (decision.master, decision.event_id) = (Some(master.into()), event_id.clone());
-            decision.origin = view.trigger.origin();
+            decision.origin = view.intent.origin;
             let instance = || view.inventory.instances.get(decision.instance_id.as_ref()?).cloned();
             let changes_a_key = !matches!(write.as_deref(), None | Some(Write::Bind(_)));
             *announce = (view.rules.salt_events && changes_a_key).then(|| instance().into());
@@ -152,7 +152,7 @@ impl Plan {
 
 impl MasterPlan {
     pub(super) fn new(view: &View) -> Self {
-        Self { checks: matches!(view.trigger, Trigger::Explain(_)).then(Vec::new), ..Self::default() }
+        Self { checks: (view.intent.shows == Shows::Checks).then(Vec::new), ..Self::default() }
     }
 
     pub(super) fn note(&mut self, decision: Decision) {

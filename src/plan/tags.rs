@@ -1,12 +1,12 @@
 //! Pointing out tags that were meant for saltgate, and have no effect.
 
-use super::{MasterPlan, Trigger, View};
+use super::{About, MasterPlan, View};
 use crate::model::{EXPIRES_TAG, FINGERPRINT_TAG, Failure, Fault, RECEIPT_TAG, quoted};
 
 const KNOWN: [&str; 3] = [EXPIRES_TAG, FINGERPRINT_TAG, RECEIPT_TAG];
 
 pub fn point_out(view: &View, plan: &mut MasterPlan) {
-    let is_about_all = matches!(view.trigger, Trigger::Event(_) | Trigger::Sweep | Trigger::List);
+    let is_about_all = matches!(view.intent.about, About::Event(_) | About::Fleet);
     for instance in view.inventory.instances.values().filter(|instance| !instance.state.is_dead()) {
         let unreadable = instance.expiry().err().map(|problem| format!("never expires, since {problem}"));
         for problem in unreadable.into_iter().chain(instance.tags.keys().filter_map(|key| misspelt(key))) {

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     clock::Clock,
-    drive::{CurrentRules, Reconciler},
     model::*,
+    run::{CurrentRules, Reconciler},
     settings::Settings,
 };
 

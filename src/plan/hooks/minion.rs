@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Finding;
 use crate::{
     model::{Hold, Ignore, InstanceId, KeyState, MinionId, Transition, Verdict, Wait, Waiting},
-    plan::{Listing, MasterPlan, Plan, Trigger, View, case::Case},
+    plan::{Listing, MasterPlan, Plan, View, case::Case},
 };
 
 /// What one master's plan says of a waiting instance's key.
@@ -97,7 +97,7 @@ impl<'a> Minion<'a> {
         let instance = view.inventory.instances.get(&wait.instance_id);
         let is_young = instance.map_or(waiting.seen_for, |instance| instance.age(view.now)) < view.rules.key_wait;
         // Only an event's passes go on accepting keys.
-        let is_expected = is_patient || is_young && matches!(view.trigger, Trigger::Event(_));
+        let is_expected = is_patient || is_young && view.intent.event().is_some();
         let explain = Some(format!("saltgate explain {}", wait.instance_id));
         match (self.has_none, wait.transition) {
             _ if self.coming.is_some() => Finding::waiting("its key is due to be accepted", true),

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 
 pub use self::minion::{Standing, standings};
 use self::{minion::Minion, states::Progress};
-use super::{HookPlan, Listing, Plan, Trigger, View};
+use super::{HookPlan, Listing, Plan, View};
 use crate::model::{
     HookDecision, HookOutcome, JobAction, JobStatus, MinionId, Order, Transition, Wait, WaitState, Waiting,
 };
@@ -43,7 +43,7 @@ impl Finding {
 }
 
 pub fn decide(views: &[View], plan: &mut Plan) {
-    let Some(view) = views.first().filter(|view| view.trigger.serves_hooks(view.rules)) else { return };
+    let Some(view) = views.first().filter(|view| view.intent.serves_hooks(view.rules)) else { return };
     // A later pass for a slow master cannot write to the others.
     if views.iter().any(|view| view.master.listing == Listing::ReadOnly) {
         return;
@@ -51,7 +51,7 @@ pub fn decide(views: &[View], plan: &mut Plan) {
     let (mut hooks, mut lacks_an_event) = (HookPlan::default(), false);
     for (id, waiting) in &view.inventory.scaling.waiting {
         let minion = Minion::of(id, views, plan);
-        if !view.trigger.is_about(id, minion.names()) {
+        if !view.intent.is_about(id, minion.names()) {
             continue;
         }
         let wait = wait::current(views, id, waiting);
@@ -89,7 +89,7 @@ pub fn decide(views: &[View], plan: &mut Plan) {
     if lacks_an_event && can_hand_over(view, &hooks) {
         hooks.under_way.clear();
     }
-    if !matches!(view.trigger, Trigger::Explain(_) | Trigger::Retry(_)) {
+    if view.intent.names().is_empty() {
         views.iter().for_each(|view| close_old_records(view, plan));
     }
     plan.hooks = Some(hooks);
@@ -121,7 +121,7 @@ fn judge(view: &View, waiting: &Waiting, wait: &Wait, minion: &Minion, plan: &mu
 /// Each instance that enters a warm pool needs its own event, and Lambda holds those back while this one stays.
 /// Once its own states have started, whichever comes next can see them through.
 fn can_hand_over(view: &View, hooks: &HookPlan) -> bool {
-    let Trigger::Event(event) = view.trigger else { return false };
+    let Some(event) = view.intent.event() else { return false };
     let own = view.inventory.scaling.waiting.get(&event.instance);
     own.is_some_and(|own| own.state == WaitState::WarmedPending)
         && hooks.decisions.iter().any(|hook| hook.instance_id == event.instance && hook.jid.is_some())

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{Finding, wait};
 use crate::{
     model::{HookOutcome, Job, JobAction, JobStatus, MinionId, Order, Transition, Wait, quoted, roughly, some_of},
-    plan::{Trigger, View},
+    plan::{HookWork, View},
 };
 
 const fn seconds(count: i64) -> SignedDuration {
@@ -68,7 +68,7 @@ impl<'a> Progress<'a> {
         };
         orders.extend(more);
         // A retry with nothing to retry is refused, and changes nothing.
-        orders.retain(|_| !matches!(self.view.trigger, Trigger::Retry(_)));
+        orders.retain(|_| self.view.intent.hooks != HookWork::Retry);
         (finding, orders)
     }
 
@@ -87,7 +87,7 @@ impl<'a> Progress<'a> {
         if job.status == JobStatus::Succeeded || self.wait.transition == Transition::Terminate {
             return (side.on(Finding::continued(detail)), Vec::new());
         }
-        if matches!(self.view.trigger, Trigger::Retry(_)) {
+        if self.view.intent.hooks == HookWork::Retry {
             let order = Order { id: id.clone(), action: JobAction::Retry, wait: job.wait.clone() };
             let finding = Finding::waiting(format!("{detail}; they are to run again"), true);
             return (side.on(finding), vec![(master, order)]);

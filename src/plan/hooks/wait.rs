@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use crate::{
     model::{HookEvent, InstanceId, Job, MinionId, Transition, Wait, WaitState, Waiting},
-    plan::{Listing, Trigger, View},
+    plan::{Listing, View},
 };
 
 /// More than the events of one wait are apart, and more than Auto Scaling's answers lag.
@@ -72,7 +72,7 @@ fn is_before(transition: Transition, state: Option<&str>) -> bool {
 
 /// The invocation's own event, if it can be about a wait in this state.
 fn event_for<'a>(view: &View<'a>, id: &InstanceId, state: WaitState) -> Option<&'a HookEvent> {
-    let Trigger::Event(event) = view.trigger else { return None };
+    let event = view.intent.event()?;
     let fits = |action: &&HookEvent| {
         state.allows(action.hook.transition) && !(state == WaitState::WarmedPending && action.avoids_warm_pool)
     };

@@ -43,6 +43,6 @@ fn neither_of_an_instances_two_keys_is_adopted() {
 fn only_a_sweep_with_receipts_on_adopts_and_never_a_protected_key() {
     let scene = || listed(instance(ID)).key(Accepted, ID);
     assert_not_adopted(scene());
-    assert_not_adopted(scene().trigger(Trigger::Sweep).set("Receipts", "false"));
-    assert_not_adopted(scene().trigger(Trigger::Sweep).set("ProtectedMinions", "i-*"));
+    assert_not_adopted(scene().request(Request::Sweep).set("Receipts", "false"));
+    assert_not_adopted(scene().request(Request::Sweep).set("ProtectedMinions", "i-*"));
 }

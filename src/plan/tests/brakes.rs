@@ -45,8 +45,8 @@ fn nothing_is_pruned_while_a_scope_is_silent_or_on_an_event() {
 
 #[test]
 fn prune_passes_the_brakes_for_the_named_orphans_alone() {
-    let named = Trigger::Prune(vec![ID.parse().unwrap(), OTHER.parse().unwrap()]);
-    let scene = with_orphans().set("PruneOrphans", "false").set("MaxPrune", "1").trigger(named);
+    let named = Request::Prune(vec![ID.parse().unwrap(), OTHER.parse().unwrap()]);
+    let scene = with_orphans().set("PruneOrphans", "false").set("MaxPrune", "1").request(named);
     assert_eq!([scene.on(ID), scene.on(OTHER)], ["keep healthy", "revoke orphan"]);
     assert_eq!(scene.steps().len(), 2);
 }

@@ -42,7 +42,7 @@ fn a_strangers_id_is_never_an_option_or_a_glob_in_a_command() {
 
 #[test]
 fn a_fingerprint_lets_admit_succeed_on_that_key_alone() {
-    let admit = || swept([old()]).trigger(Trigger::Admit(Admit { fingerprint: Some(key_of(ID)), ..admit_of(ID) }));
+    let admit = || swept([old()]).request(Request::Admit(Admit { fingerprint: Some(key_of(ID)), ..admit_of(ID) }));
     assert_eq!(admit().key(Pending, ID).on(ID), "accept operator");
     assert_eq!(admit().strangers_key(Pending, ID).on(ID), "hold wrong_fingerprint");
     assert_eq!(admit().strangers_key(Accepted, ID).on(ID), "hold wrong_fingerprint");

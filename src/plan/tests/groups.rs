@@ -32,7 +32,7 @@ fn not_even_a_proof_a_receipt_or_an_operator_gives_an_instance_another_groups_na
         let runner = of_kind("ci").tagged("Name", "web1").proving(key_of(ID)).joined_as(name);
         let scene = mixed([runner]).key(Pending, name);
         assert_eq!(scene.on(name), "hold policy");
-        assert_eq!(scene.trigger(Trigger::Admit(admit_of(name))).on(name), "hold policy");
+        assert_eq!(scene.request(Request::Admit(admit_of(name))).on(name), "hold policy");
     }
 }
 
@@ -114,7 +114,7 @@ fn the_master_makes_keys_only_for_a_preseed_group_and_under_its_id() {
 
 #[test]
 fn explain_says_why_each_earlier_group_did_not_match() {
-    let mut plan = mixed([of_kind("ci")]).key(Pending, CI).trigger(Trigger::Explain(CI.into())).plan();
+    let mut plan = mixed([of_kind("ci")]).key(Pending, CI).request(Request::Explain(CI.into())).plan();
     let checks = plan.masters.remove(MASTER).unwrap().checks.unwrap().into_iter().filter(|one| one.check == "group");
     let expected = [
         r#"skip not eks: its tag "Kind" is "ci", and the group takes "eks""#,

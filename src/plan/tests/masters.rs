@@ -3,8 +3,8 @@
 use super::*;
 use crate::plan::Listing::{CouldNotAsk, Current};
 
-fn admit() -> Trigger {
-    Trigger::Admit(admit_of(ID))
+fn admit() -> Request {
+    Request::Admit(admit_of(ID))
 }
 
 #[test]
@@ -12,14 +12,14 @@ fn a_key_that_another_master_has_accepted_keeps_any_other_out() {
     let scene = || swept([instance(ID)]).key(Accepted, ID).are_elsewhere(Current);
     assert_eq!(scene().key(Pending, ID).on(ID), "accept inventory");
     assert_eq!(scene().strangers_key(Pending, ID).on(ID), "hold conflict");
-    assert_eq!(scene().strangers_key(Pending, ID).trigger(admit()).on(ID), "hold conflict");
+    assert_eq!(scene().strangers_key(Pending, ID).request(admit()).on(ID), "hold conflict");
 }
 
 #[test]
 fn of_two_pending_keys_only_a_proof_or_a_receipt_picks_one() {
     let scene = |instance| swept([instance]).strangers_key(Pending, ID).are_elsewhere(Current).key(Pending, ID);
     assert_eq!(scene(instance(ID)).on(ID), "hold conflict");
-    assert_eq!(scene(instance(ID)).trigger(admit()).on(ID), "hold conflict");
+    assert_eq!(scene(instance(ID)).request(admit()).on(ID), "hold conflict");
     assert_eq!(scene(instance(ID).proving(key_of(ID))).on(ID), "accept tag");
     assert_eq!(scene(instance(ID).joined_as(ID)).on(ID), "accept receipt");
 }

@@ -31,7 +31,7 @@ struct Scene {
     settings: Vec<(&'static str, &'static str)>,
     /// What follows `groups:` in the document.
     groups: Option<&'static str>,
-    trigger: Trigger,
+    intent: Intent,
     keys: Keys,
     /// A second master.
     other: Option<(Keys, Listing)>,
@@ -42,7 +42,7 @@ struct Scene {
 fn unlisted() -> Scene {
     let inventory = Inventory { asked: [ID.parse().unwrap()].into(), ..Inventory::default() };
     let settings = vec![("MinionIdTemplates", "{instance_id}, *-{instance_id}, {instance_id}.{tag:Env}")];
-    Scene { settings, groups: None, trigger: Trigger::Sweep, keys: Keys::new(), other: None, inventory }
+    Scene { settings, groups: None, intent: Intent::SWEEP, keys: Keys::new(), other: None, inventory }
         .event(State::Running)
 }
 
@@ -57,7 +57,7 @@ fn swept(fleet: impl IntoIterator<Item = Instance>) -> Scene {
     let instances = fleet.into_iter().map(|instance| (instance.id.clone(), instance)).collect();
     let inventory = Inventory { instances, complete: true, ..Inventory::default() };
     let settings = vec![("MinionIdTemplates", "{instance_id}, {tag:Name}.{region}")];
-    Scene { settings, groups: None, trigger: Trigger::Sweep, keys: Keys::new(), other: None, inventory }
+    Scene { settings, groups: None, intent: Intent::SWEEP, keys: Keys::new(), other: None, inventory }
 }
 
 /// An instance that `WEB1` fits.
@@ -77,7 +77,7 @@ impl Scene {
     }
 
     fn event(self, state: State) -> Self {
-        self.trigger(Trigger::Event(StateChange {
+        self.intent(Intent::of_event(StateChange {
             id: None,
             instance: ID.parse().unwrap(),
             scope: home(),
@@ -87,8 +87,12 @@ impl Scene {
         }))
     }
 
-    fn trigger(self, trigger: Trigger) -> Self {
-        Self { trigger, ..self }
+    fn request(self, request: Request) -> Self {
+        self.intent(Intent::of(&request, &home(), NOW))
+    }
+
+    fn intent(self, intent: Intent) -> Self {
+        Self { intent, ..self }
     }
 
     fn ec2_failed(mut self) -> Self {
@@ -130,7 +134,7 @@ impl Scene {
             Some(groups) => grouped(&self.settings, &format!("version: 1\ngroups: {groups}")),
             None => rules(&self.settings),
         };
-        plan(&rules, &self.trigger, &Snapshot { masters, inventory: &self.inventory, now: NOW })
+        plan(&rules, &self.intent, &Snapshot { masters, inventory: &self.inventory, now: NOW })
     }
 
     fn steps(&self) -> Vec<Step> {

@@ -13,8 +13,8 @@ fn prover(id: &str) -> Instance {
     instance(id).proving(key_of(ID))
 }
 
-fn admit_for(instance: &str) -> Trigger {
-    Trigger::Admit(Admit { instance: instance.parse().ok(), ..admit_of(WIN) })
+fn admit_for(instance: &str) -> Request {
+    Request::Admit(Admit { instance: instance.parse().ok(), ..admit_of(WIN) })
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn under_console_the_tag_only_says_whose_console_to_read() {
 fn two_running_instances_with_its_fingerprint_are_ambiguous() {
     let scene = |twin| windows([prover(ID), twin]).key(Pending, WIN);
     assert_eq!(scene(prover(OTHER)).on(WIN), "hold ambiguous");
-    assert_eq!(scene(prover(OTHER)).trigger(admit_for(ID)).on(WIN), "hold ambiguous");
+    assert_eq!(scene(prover(OTHER)).request(admit_for(ID)).on(WIN), "hold ambiguous");
     assert_eq!(scene(prover(OTHER).in_state(State::Stopped)).on(WIN), "accept tag");
     assert_eq!(windows([prover(ID)]).key(Pending, WIN).ec2_failed().on(WIN), "hold unknown");
 }
@@ -70,7 +70,7 @@ fn an_accepted_key_is_adopted_on_its_tag_and_then_never_read_again() {
 #[test]
 fn an_operator_ties_a_pending_or_an_accepted_key_to_the_instance() {
     let write =
-        |state| windows([instance(ID).aged("72h")]).key(state, WIN).trigger(admit_for(ID)).steps().remove(0).write;
+        |state| windows([instance(ID).aged("72h")]).key(state, WIN).request(admit_for(ID)).steps().remove(0).write;
     let (Write::Accept(first), Write::Bind(second)) = (*write(Pending).unwrap(), *write(Accepted).unwrap()) else {
         panic!()
     };
@@ -81,11 +81,11 @@ fn an_operator_ties_a_pending_or_an_accepted_key_to_the_instance() {
         );
     }
     assert_eq!(
-        windows([instance(ID).joined_as(WIN)]).key(Accepted, WIN).trigger(admit_for(ID)).on(WIN),
+        windows([instance(ID).joined_as(WIN)]).key(Accepted, WIN).request(admit_for(ID)).on(WIN),
         "keep healthy"
     );
     assert_eq!(
-        windows([instance(ID)]).key(Pending, WIN).trigger(Trigger::Admit(admit_of(WIN))).on(WIN),
+        windows([instance(ID)]).key(Pending, WIN).request(Request::Admit(admit_of(WIN))).on(WIN),
         "hold no_proof"
     );
 }
@@ -93,7 +93,7 @@ fn an_operator_ties_a_pending_or_an_accepted_key_to_the_instance() {
 #[test]
 fn an_operator_cannot_tie_it_against_the_evidence() {
     for state in [Pending, Accepted] {
-        let on = |scene: Scene| scene.key(state, WIN).trigger(admit_for(ID)).on(WIN);
+        let on = |scene: Scene| scene.key(state, WIN).request(admit_for(ID)).on(WIN);
         assert_eq!(on(windows([])), "hold no_instance");
         assert_eq!(on(windows([instance(ID).in_state(State::Terminated)])), "hold not_running");
         assert_eq!(on(windows([instance(ID).tagged("Kind", "ci")])), "hold policy");
@@ -105,7 +105,7 @@ fn an_operator_cannot_tie_it_against_the_evidence() {
 
 #[test]
 fn for_any_other_name_the_instance_only_restricts() {
-    let admit = |named: &str| Trigger::Admit(Admit { instance: named.parse().ok(), ..admit_of(ID) });
-    let on = |named| swept([instance(ID), instance(OTHER)]).key(Pending, ID).trigger(admit(named)).on(ID);
+    let admit = |named: &str| Request::Admit(Admit { instance: named.parse().ok(), ..admit_of(ID) });
+    let on = |named| swept([instance(ID), instance(OTHER)]).key(Pending, ID).request(admit(named)).on(ID);
     assert_eq!([on(ID), on(OTHER)], ["accept operator", "hold wrong_instance"]);
 }

@@ -75,7 +75,7 @@ fn a_receipt_waives_the_age_but_not_the_policy_or_a_proof() {
 fn only_an_operator_overrides_an_older_receipt() {
     let scene = || swept([holder(State::Running)]).strangers_key(Pending, WEB1);
     assert_eq!(scene().on(WEB1), "hold conflict");
-    assert_eq!(scene().trigger(Trigger::Admit(admit_of(WEB1))).on(WEB1), "accept operator");
+    assert_eq!(scene().request(Request::Admit(admit_of(WEB1))).on(WEB1), "accept operator");
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn a_template_of_tags_alone_makes_no_orphans() {
 fn not_even_an_operator_admits_the_key_on_a_live_instances_receipt_for_another() {
     let scene = || swept([holder(State::Stopped), web1(OTHER)]).key(Pending, WEB1);
     assert_eq!(scene().on(WEB1), "hold conflict");
-    assert_eq!(scene().trigger(Trigger::Admit(admit_of(WEB1))).on(WEB1), "hold conflict");
+    assert_eq!(scene().request(Request::Admit(admit_of(WEB1))).on(WEB1), "hold conflict");
 }
 
 #[test]

@@ -13,9 +13,8 @@ use crate::{
         Evidence, Fallible, Fault, Fingerprint, Hold, InstanceId, Key, KeyPair, KeyState, KeyWithFacts, LOCK_LIFE,
         Lock, MinionId, Scope,
     },
-    plan::{Preseed, Step, When},
+    plan::{Preseed, Problem, Step, When},
     ports::{Cloud, Master},
-    reconcile::Problem,
 };
 
 /// SSM's rate limit is each scope's own, and one that hangs must not stop the rest.

@@ -2,11 +2,11 @@
 
 use futures::{StreamExt, stream};
 
-use super::{Applying, Change, Writer};
+use super::{Applying, Writer};
 use crate::{
-    model::{HookDecision, HookOutcome, Order},
+    model::{Change, HookDecision, HookOutcome, Order},
+    plan::{HooksOutcome, Problem},
     ports::{Cloud, Master},
-    reconcile::{HooksOutcome, Problem},
 };
 
 const AT_ONCE: usize = 8;
@@ -24,7 +24,8 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
 
 impl<C: Cloud> Writer<'_, C> {
     /// Leaves a hook `continued` only if Auto Scaling took that word.
-    pub(in crate::reconcile) async fn complete(&self, hooks: &mut HooksOutcome) {
+    pub async fn complete(&self, hooks: Option<&mut HooksOutcome>) {
+        let Some(hooks) = hooks else { return };
         let due = hooks.decisions.iter_mut().filter(|decision| decision.outcome == HookOutcome::Continued);
         let complete = async |decision: &mut HookDecision| {
             let reply = self.clock.bound_aws(self.cloud.complete(decision)).await;

@@ -12,30 +12,22 @@ use std::{
 use futures::future::{RemoteHandle, select_all};
 use tokio::time::{Instant, timeout};
 
-use super::{Background, MasterOutcome, Problem};
 use crate::{
+    background::Background,
     clock::Clock,
-    model::{Decision, Failure, Fault, Jobs, Key, Keys, MinionId, Verdict},
-    plan::{Listing, MasterKeys, MasterPlan},
+    model::{Decision, Failure, Fault, Jobs, Key, KeyCounts, Keys, MinionId, Rules, Verdict},
+    plan::{Covers, Deadline, Intent, Listing, MasterKeys, MasterOutcome, MasterPlan, MastersHealth, Problem},
     ports::{Detail, Listed, Master},
 };
-
-/// How long one master may keep the others waiting. The schedule chooses it.
-#[derive(Clone, Copy)]
-pub struct Grace {
-    /// For one call.
-    pub wait: Duration,
-    /// How long a master that took longer, and had nothing new, is left alone.
-    pub rest: Duration,
-}
 
 pub struct Masters<'a, M> {
     links: Vec<Link<'a, M>>,
     outcomes: Vec<MasterOutcome>,
     background: Background<'a>,
-    grace: Grace,
+    deadline: Deadline,
     detail: Detail,
     lists_jobs: bool,
+    covers: Covers,
     clock: Clock,
 }
 
@@ -67,7 +59,7 @@ enum Step {
     Calling {
         reply: RemoteHandle<Reply>,
         began: Instant,
-        grace_ends: Option<Instant>,
+        waited_until: Option<Instant>,
     },
     /// Its keys await a plan.
     Listed,
@@ -83,30 +75,32 @@ enum Reply {
 }
 
 impl<'a, M: Master> Masters<'a, M> {
-    pub fn new(masters: &'a [M], background: Background<'a>, grace: Grace, detail: Detail, clock: Clock) -> Self {
-        let link = |master| {
-            let (keys, read_earlier, printed, is_settled, is_read_only, read_time, failure) = Default::default();
-            Link {
-                master,
-                step: Step::Idle(Instant::now()),
-                keys,
-                read_earlier,
-                jobs: Jobs::default(),
-                flood: None,
-                printed,
-                is_settled,
-                is_read_only,
-                read_time,
-                is_applying: false,
-                failure,
-            }
-        };
-        let links = masters.iter().map(link).collect();
-        Self { links, outcomes: Vec::new(), background, grace, detail, lists_jobs: false, clock }
+    pub fn new(masters: &'a [M], rules: &Rules, intent: &Intent, background: Background<'a>, clock: Clock) -> Self {
+        Self {
+            links: masters.iter().map(Link::new).collect(),
+            outcomes: Vec::new(),
+            background,
+            deadline: Deadline::of(intent),
+            detail: if intent.lists_the_fleet() { Detail::Facts } else { Detail::Names },
+            lists_jobs: intent.serves_hooks(rules),
+            covers: Covers::Keys,
+            clock,
+        }
     }
 
-    pub fn listing_jobs(self, lists_jobs: bool) -> Self {
-        Self { lists_jobs, ..self }
+    /// Chooses the masters that the next pass plans for.
+    pub fn cover(&mut self, covers: Covers) {
+        for link in &mut self.links {
+            match covers {
+                Covers::SlowMasters if link.failure.is_some() => link.step = Step::Done,
+                Covers::SlowMasters => link.is_read_only |= matches!(link.step, Step::Idle(_)),
+                Covers::OpenHooks if self.covers != covers => {
+                    (*link, self.detail) = (Link::new(link.master), Detail::Names)
+                }
+                Covers::OpenHooks | Covers::Keys => {}
+            }
+        }
+        self.covers = covers;
     }
 
     /// Has the next pass take these as the masters' listings.
@@ -212,61 +206,50 @@ impl<'a, M: Master> Masters<'a, M> {
         std::mem::take(&mut self.outcomes)
     }
 
-    /// Has later passes plan only for the slow masters, and returns whether there are any.
-    pub fn keep_only_slow(&mut self) -> bool {
-        for link in &mut self.links {
-            link.is_read_only |= matches!(link.step, Step::Idle(_)) && link.failure.is_none();
-            if link.failure.is_some() {
-                link.step = Step::Done;
-            }
-        }
-        self.has_slow()
-    }
-
-    /// Waits for the writes that are under way, and asks nothing more.
-    pub async fn finish_writes(&mut self) {
+    /// Waits for the writes that are under way.
+    pub async fn finish_writes(&mut self) -> Vec<MasterOutcome> {
         for link in &mut self.links {
             if let (true, Step::Calling { reply, .. }) = (link.is_applying, &mut link.step) {
                 let reply = reply.await;
-                self.outcomes.extend(link.receive(reply, self.grace));
+                self.outcomes.extend(link.receive(reply, self.deadline));
             }
-            link.step = Step::Done;
+        }
+        self.outcomes()
+    }
+
+    pub fn health(&self) -> MastersHealth {
+        let (all, at_work) = (|| self.links.iter(), || self.links.iter().filter(|link| !link.is_read_only));
+        let failures = Vec::from_iter(at_work().filter_map(|link| link.failure.clone()));
+        let is_slow =
+            |link: &Link<M>| link.failure.is_none() && matches!(link.step, Step::Calling { .. } | Step::Listed);
+        MastersHealth {
+            read_times: all().filter_map(|link| link.read_time?.try_into().ok()).collect(),
+            have_all_failed: failures.len() == self.links.len(),
+            failures,
+            given_up: all()
+                .filter(|link| matches!(link.step, Step::Done))
+                .map(|link| link.master.name().into())
+                .collect(),
+            has_slow: at_work().any(is_slow),
+            floods: all().filter_map(|link| link.flood.clone()).collect(),
         }
     }
 
-    pub fn has_slow(&self) -> bool {
-        self.links.iter().any(|link| !link.is_read_only && matches!(link.step, Step::Calling { .. } | Step::Listed))
+    /// Of the masters that answered.
+    pub fn key_counts(&self) -> Vec<KeyCounts> {
+        let answered = self.links.iter().filter(|link| link.is_read_only || link.failure.is_none());
+        answered.map(|link| KeyCounts::of(link.master.name(), &link.keys)).collect()
     }
 
-    /// Whether later passes still ask this master.
-    pub fn includes(&self, name: &str) -> bool {
-        self.links.iter().any(|link| link.master.name() == name && !matches!(link.step, Step::Done))
-    }
-
-    /// How long the last pass's reads kept each master busy that answered in time.
-    pub fn read_times(&self) -> impl Iterator<Item = Duration> {
-        self.links.iter().filter_map(|link| link.read_time)
-    }
-
-    /// Of the masters whose last call failed.
-    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
-        self.links.iter().filter(|link| !link.is_read_only).filter_map(|link| link.failure.as_ref())
-    }
-
-    /// Of the masters whose last listing left keys out.
-    pub fn floods(&self) -> impl Iterator<Item = Failure> {
-        self.links.iter().filter_map(|link| link.flood.clone())
-    }
-
-    /// Waits for these masters' calls: without end while nobody else is kept waiting, and then for the grace.
+    /// Waits for these masters' calls: without end while nobody else is kept waiting, and then until the deadline.
     async fn wait_for(&mut self, chosen: &[usize]) {
         loop {
             let is_anyone_waiting = self.links.iter().any(Link::is_free);
             let (mut calls, mut replies, mut limit) = (Vec::new(), Vec::new(), Duration::ZERO);
             for (n, link) in self.links.iter_mut().enumerate().filter(|(n, _)| chosen.contains(n)) {
-                let Step::Calling { reply, grace_ends, .. } = &mut link.step else { continue };
+                let Step::Calling { reply, waited_until, .. } = &mut link.step else { continue };
                 limit = limit.max(match is_anyone_waiting {
-                    true => *grace_ends.get_or_insert(Instant::now() + self.grace.wait) - Instant::now(),
+                    true => *waited_until.get_or_insert(Instant::now() + self.deadline.wait) - Instant::now(),
                     false => Duration::MAX,
                 });
                 calls.push(n);
@@ -276,12 +259,31 @@ impl<'a, M: Master> Masters<'a, M> {
                 return;
             }
             let Ok((reply, nth, _)) = timeout(limit, select_all(replies)).await else { return };
-            self.outcomes.extend(self.links[calls[nth]].receive(reply, self.grace));
+            self.outcomes.extend(self.links[calls[nth]].receive(reply, self.deadline));
         }
     }
 }
 
 impl<'a, M: Master> Link<'a, M> {
+    fn new(master: &'a M) -> Self {
+        let (keys, read_earlier, jobs, printed, is_settled, is_read_only, is_applying) = Default::default();
+        let (step, flood, read_time, failure) = (Step::Idle(Instant::now()), None, None, None);
+        Self {
+            master,
+            step,
+            keys,
+            read_earlier,
+            jobs,
+            flood,
+            printed,
+            is_settled,
+            is_read_only,
+            read_time,
+            is_applying,
+            failure,
+        }
+    }
+
     fn awaits_plan(&self) -> bool {
         matches!(self.step, Step::Listed) && !self.is_read_only
     }
@@ -292,15 +294,15 @@ impl<'a, M: Master> Link<'a, M> {
     }
 
     fn call(&mut self, background: &Background<'a>, call: impl Future<Output = Reply> + 'a) {
-        // One that has failed before gets no grace.
+        // One that has failed before is not waited for.
         let (began, has_failed) = (Instant::now(), self.failure.is_some());
-        self.step = Step::Calling { reply: background.start(call), began, grace_ends: has_failed.then_some(began) };
+        self.step = Step::Calling { reply: background.start(call), began, waited_until: has_failed.then_some(began) };
     }
 
-    fn receive(&mut self, reply: Reply, grace: Grace) -> Option<MasterOutcome> {
-        let Step::Calling { began, grace_ends, .. } = self.step else { return None };
+    fn receive(&mut self, reply: Reply, deadline: Deadline) -> Option<MasterOutcome> {
+        let Step::Calling { began, waited_until, .. } = self.step else { return None };
         let now = Instant::now();
-        let is_late = grace_ends.is_some_and(|end| end.max(began + grace.wait) < now);
+        let is_late = waited_until.is_some_and(|end| end.max(began + deadline.wait) < now);
         if !is_late && matches!(reply, Reply::Listed(..) | Reply::Printed(_)) {
             *self.read_time.get_or_insert_default() += now - began;
         }
@@ -318,7 +320,7 @@ impl<'a, M: Master> Link<'a, M> {
                     |name: &String, key: &Key| self.keys.get(name).is_some_and(|new| new.states().eq(key.states()));
                 self.read_earlier.retain(|name, key| is_as_listed(name, key));
                 if is_late && self.is_settled {
-                    self.step = Step::Idle(now + grace.rest);
+                    self.step = Step::Idle(now + deadline.rest);
                 }
             }
             Reply::Printed(keys) => {

@@ -3,8 +3,8 @@
 use super::{Applying, Effect};
 use crate::{
     model::{Facts, Key, KeyState, KeyWithFacts},
+    plan::Problem,
     ports::{Cloud, Master},
-    reconcile::Problem,
 };
 
 /// Each call has all of its minions fetch their pillar again.

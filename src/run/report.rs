@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{MasterOutcome, Problem};
 use crate::model::{Check, Decision, Failure, HookDecision, HookOutcome, InstanceId, KeyCounts, MinionId, Report};
+use crate::plan::{MasterOutcome, Problem};
 
 /// A master, a name and an instance: one key, as far as a report is concerned.
 type Subject = (Option<String>, Option<String>, Option<InstanceId>);
@@ -14,8 +14,8 @@ pub struct ReportBuilder {
     decisions: BTreeMap<Subject, (Box<Decision>, bool)>,
     /// Of the masters that answered a command.
     pub keys: Vec<KeyCounts>,
-    errors: Vec<Failure>,
-    warnings: Vec<Failure>,
+    pub errors: Vec<Failure>,
+    pub warnings: Vec<Failure>,
     checks: Option<Vec<Check>>,
     pub receipts: BTreeSet<InstanceId>,
     deleted_parameters: usize,
@@ -51,9 +51,9 @@ impl ReportBuilder {
         for problem in problems {
             match problem {
                 Problem::WriteFailed(failure) | Problem::WrongKey(failure) | Problem::JobsFailed(failure) => {
-                    self.fail(failure.on_master(master))
+                    self.errors.push(failure.on_master(master))
                 }
-                Problem::Warning(failure) => self.warn(failure.on_master(master)),
+                Problem::Warning(failure) => self.warnings.push(failure.on_master(master)),
             }
         }
     }
@@ -121,16 +121,9 @@ impl ReportBuilder {
         self.decisions.values().map(|entry| &*entry.0)
     }
 
-    pub fn has_failed(&self) -> bool {
-        !self.errors.is_empty()
-    }
-
-    pub fn fail(&mut self, failure: Failure) {
-        self.errors.push(failure);
-    }
-
-    pub fn warn(&mut self, failure: Failure) {
-        self.warnings.push(failure);
+    /// Adds them as errors, or else as warnings.
+    pub fn fail_if(&mut self, is_error: bool, failures: impl IntoIterator<Item = Failure>) {
+        if is_error { self.errors.extend(failures) } else { self.warnings.extend(failures) }
     }
 
     pub fn build(mut self, dry_run: bool) -> Report {

@@ -6,10 +6,9 @@ use std::{collections::HashSet, future::ready};
 use futures::{StreamExt, channel::mpsc, future::join_all};
 use serde_json::{Value, json};
 
-use super::ReportBuilder;
 use crate::{
     clock::Clock,
-    model::{Decision, Failure, Fallible, Instance, Receipt, Scope, some_of},
+    model::{Decision, Failure, Fallible, Instance, InstanceId, Receipt, Scope, some_of},
     ports::{Cloud, Master},
 };
 
@@ -26,13 +25,15 @@ pub struct FollowUps {
     events: Vec<(String, mpsc::UnboundedSender<(String, Value)>)>,
 }
 
+#[derive(Default)]
+pub struct Written {
+    pub receipts: Vec<InstanceId>,
+    pub failures: Vec<Failure>,
+}
+
 impl FollowUps {
     /// The future does the writes, and ends once nothing is left and nothing more can come.
-    pub fn new(
-        masters: &[impl Master],
-        cloud: &impl Cloud,
-        clock: Clock,
-    ) -> (Self, impl Future<Output = ReportBuilder>) {
+    pub fn new(masters: &[impl Master], cloud: &impl Cloud, clock: Clock) -> (Self, impl Future<Output = Written>) {
         let (receipts, to_write) = mpsc::unbounded();
         let queue = |master| {
             let (events, to_send) = mpsc::unbounded();
@@ -40,9 +41,9 @@ impl FollowUps {
         };
         let (events, senders): (_, Vec<_>) = masters.iter().map(queue).unzip();
         let work = async move {
-            let (mut report, unsent) = tokio::join!(write_receipts(cloud, to_write, clock), join_all(senders));
-            unsent.into_iter().flatten().for_each(|failure| report.warn(failure));
-            report
+            let (mut written, unsent) = tokio::join!(write_receipts(cloud, to_write, clock), join_all(senders));
+            written.failures.extend(unsent.into_iter().flatten());
+            written
         };
         (Self { receipts, events }, work)
     }
@@ -51,7 +52,7 @@ impl FollowUps {
         self.receipts.len() > FEW.0 || self.events.iter().any(|(_, events)| events.len() > FEW.1)
     }
 
-    pub(super) fn write_receipt(&self, scope: Scope, receipt: Receipt) {
+    pub fn write_receipt(&self, scope: Scope, receipt: Receipt) {
         // The receivers outlive every sender, so this cannot fail.
         let _ = self.receipts.unbounded_send((scope, receipt));
     }
@@ -78,21 +79,21 @@ async fn write_receipts(
     cloud: &impl Cloud,
     receipts: mpsc::UnboundedReceiver<(Scope, Receipt)>,
     clock: Clock,
-) -> ReportBuilder {
+) -> Written {
     // Each master may bring the same instance.
     let mut seen = HashSet::new();
     let mut results = (receipts
         .filter(|(_, receipt)| ready(seen.insert((receipt.instance.clone(), receipt.fingerprint)))))
     .map(async |(scope, receipt)| write_receipt(cloud, &scope, &receipt, clock).await.map(|()| receipt.instance))
     .buffer_unordered(RECEIPTS_AT_ONCE);
-    let mut report = ReportBuilder::default();
+    let mut written = Written::default();
     while let Some(result) = results.next().await {
         match result {
-            Ok(instance) => report.receipts.extend([instance]),
-            Err(failure) => report.warn(failure),
+            Ok(instance) => written.receipts.push(instance),
+            Err(failure) => written.failures.push(failure),
         }
     }
-    report
+    written
 }
 
 async fn send_events(

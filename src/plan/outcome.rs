@@ -2,21 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::observe::{Asked, Observation};
-use crate::{
-    model::{Check, Decision, Failure, HookDecision, HookOutcome, InstanceId, JobAction, MinionId},
-    plan::{HookPlan, MasterPlan, Plan},
-};
+use super::steps::{HookPlan, MasterPlan, Plan};
+use crate::model::{Check, Decision, Failure, Hold, HookDecision, HookOutcome, InstanceId, JobAction, MinionId};
 
 #[derive(Default)]
 pub struct Outcome {
+    pub covered: Covers,
+    pub began: Timestamp,
     /// Of each master that was settled. A slow one's comes with a later pass.
     pub masters: Vec<MasterOutcome>,
+    pub health: MastersHealth,
     /// `None` if there was no need to ask EC2.
     pub asked: Option<Asked>,
-    /// A sweep went on without a slow scope.
+    /// It hurried, and went on without a slow scope or some consoles.
     pub is_cut_short: bool,
     /// What AWS could not tell. These fail the invocation only if its request needed the answer.
     pub failed_lookups: Vec<Failure>,
@@ -24,6 +24,48 @@ pub struct Outcome {
     pub receipts: Vec<InstanceId>,
     /// `None` if the pass did not decide on lifecycle hooks.
     pub hooks: Option<HooksOutcome>,
+    /// Receipts or Salt events will keep the invocation for a while.
+    pub has_backlog: bool,
+}
+
+/// What a pass is for. A run goes through these in order.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Covers {
+    #[default]
+    Keys,
+    /// The keys of the masters that were too slow for the earlier passes.
+    SlowMasters,
+    /// The hooks that a command found under way. It changes no more keys.
+    OpenHooks,
+}
+
+/// How the masters have answered.
+#[derive(Default)]
+pub struct MastersHealth {
+    /// How long the reads kept each master busy that answered in time.
+    pub read_times: Vec<SignedDuration>,
+    /// Of the masters whose last call failed.
+    pub failures: Vec<Failure>,
+    pub have_all_failed: bool,
+    /// The masters that are asked nothing more.
+    pub given_up: BTreeSet<String>,
+    /// Some master's answer is yet to come, or to be planned on.
+    pub has_slow: bool,
+    /// Of the masters whose last listing left keys out.
+    pub floods: Vec<Failure>,
+}
+
+/// What EC2 was asked.
+#[derive(Clone, Copy, Default)]
+pub struct Asked {
+    /// Whether an event's own scope failed.
+    pub has_failed: bool,
+    pub dead: bool,
+    pub new: bool,
+    /// When a silent console is worth reading again.
+    pub next_console: Option<Timestamp>,
+    /// Some consoles had to be left to the next pass.
+    pub has_unread_consoles: bool,
 }
 
 pub struct HooksOutcome {
@@ -70,22 +112,33 @@ pub enum Problem {
 }
 
 impl Outcome {
-    pub(super) fn of(observed: Observation, plan: &mut Plan) -> Self {
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.masters.iter().flat_map(|master| &master.problems)
+    }
+
+    /// The failed lookups that kept the pass from telling about this instance.
+    pub fn failures_about(&self, id: &InstanceId) -> impl Iterator<Item = &Failure> {
+        let mut decisions = self.masters.iter().flat_map(|master| &master.decisions);
+        let is_unknown = decisions.any(|decision| decision.is_about(id) && decision.verdict.is(Hold::Unknown));
+        self.failed_lookups.iter().filter(move |one| one.instance_id.as_ref().map_or(is_unknown, |other| other == id))
+    }
+}
+
+impl HooksOutcome {
+    /// Takes the hooks out of a plan that is about to be applied.
+    pub fn take(plan: &mut Plan, failed_lookups: Vec<Failure>) -> Option<Self> {
+        let HookPlan { decisions, under_way } = plan.hooks.take()?;
         let orders = plan.masters.values().flat_map(|plan| plan.orders.values());
         let retries = orders.filter(|order| order.action == JobAction::Retry).count();
-        let hooks = plan.hooks.take().map(|HookPlan { decisions, under_way }| {
-            let due = decisions.iter().filter(|decision| decision.outcome == HookOutcome::Continued);
-            let (due, failed_lookups) = (due.map(|one| one.instance_id.clone()).collect(), observed.failed_scaling);
-            HooksOutcome { decisions, under_way, due, retries, failed_lookups, failed_writes: Vec::new() }
-        });
-        let is_cut_short = observed.inventory.is_cut_short;
-        Self { asked: Some(observed.asked), is_cut_short, failed_lookups: observed.failures, hooks, ..Self::default() }
+        let due = decisions.iter().filter(|decision| decision.outcome == HookOutcome::Continued);
+        let due = due.map(|one| one.instance_id.clone()).collect();
+        Some(Self { decisions, under_way, due, retries, failed_lookups, failed_writes: Vec::new() })
     }
 }
 
 impl MasterOutcome {
     /// All that a plan says, but for its steps.
-    pub(super) fn begin(master: &str, plan: &mut MasterPlan) -> Self {
+    pub fn begin(master: &str, plan: &mut MasterPlan) -> Self {
         Self {
             master: master.into(),
             problems: plan.warnings.drain(..).map(Problem::Warning).collect(),
@@ -95,7 +148,7 @@ impl MasterOutcome {
         }
     }
 
-    pub(super) fn unapplied(master: &str, mut plan: MasterPlan) -> Self {
+    pub fn unapplied(master: &str, mut plan: MasterPlan) -> Self {
         let outcome = Self::begin(master, &mut plan);
         Self {
             receipts: plan.steps.iter().filter_map(|step| step.receipt().cloned()).collect(),

@@ -5,15 +5,14 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
-use super::{Applying, Effect, Writer, was_swapped};
+use super::{Applying, Effect, Writer, follow_ups, was_swapped};
 use crate::{
     model::{
         Admission, Console, Decision, Fallible, Fault, Fingerprint, Hold, Key, KeyState, KeyWithFacts, MinionId, Query,
         Receipt,
     },
-    plan::{self, Grant, Removal, Step, When},
+    plan::{self, Grant, Problem, Removal, Step, When},
     ports::{Cloud, Master, Swapped},
-    reconcile::{Problem, follow_ups},
 };
 
 /// The most ids in one accept. Salt 3008 spends about 8 ms on each.

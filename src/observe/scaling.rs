@@ -9,14 +9,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{FutureExt, future::RemoteHandle};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Background, Outcome, Patience, ask_each, cache::Recent};
+use super::{
+    cache::Recent,
+    scopes::{Patience, ask_each},
+};
 use crate::{
+    background::Background,
     clock::Clock,
     model::{
         Decision, Failure, Fallible, Hook, HookOutcome, InstanceId, Member, Rules, Scaling, Scope, Verdict, WaitState,
         Waiting, Watched,
     },
-    plan::{MasterKeys, Trigger},
+    plan::{Intent, MasterKeys, Outcome},
     ports::Cloud,
 };
 
@@ -64,7 +68,7 @@ impl<'a, C: Cloud> ScalingObserver<'a, C> {
     }
 
     /// Takes note of a pass's writes. An instance whose key has just come in may well be waiting.
-    pub(super) fn note(&mut self, outcome: &Outcome) {
+    pub fn note(&mut self, outcome: &Outcome) {
         let Some(hooks) = &outcome.hooks else { return };
         let continued = hooks.decisions.iter().filter(|one| one.outcome == HookOutcome::Continued);
         self.completed.extend(continued.map(|one| (one.instance_id.clone(), one.hook.clone())));
@@ -86,18 +90,18 @@ impl<'a, C: Cloud> ScalingObserver<'a, C> {
     pub(super) async fn observe(
         &mut self,
         rules: &Rules,
-        trigger: &Trigger,
+        intent: &Intent,
         masters: &[MasterKeys<'_>],
     ) -> (Scaling, Vec<Failure>) {
         let (mut scaling, mut failures) = (Scaling::default(), Vec::new());
         for job in masters.iter().flat_map(|master| master.jobs.records.values()) {
             self.follow(&job.wait.instance_id, &job.wait.scope());
         }
-        if let Trigger::Event(event) = trigger {
+        if let Some(event) = intent.event() {
             self.follow(&event.instance, &event.scope);
             failures.extend(self.look_around(&event.scope).err());
         }
-        let lists_all = !matches!(trigger, Trigger::Event(_) | Trigger::Hooks);
+        let lists_all = intent.lists_the_fleet();
         let mut asked = BTreeMap::from_iter(self.watched.scopes.iter().filter(|_| lists_all).map(|one| (one, vec![])));
         let followed = std::mem::take(&mut self.followed);
         followed.iter().for_each(|(id, scope)| asked.entry(scope).or_default().push(id.clone()));

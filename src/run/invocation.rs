@@ -1,26 +1,20 @@
-//! What starts a pass, and when: a command runs one, and an event as many as its `schedule` says.
-
-mod command;
-mod event;
-mod expected;
-mod hooks;
-mod listing_cache;
-mod rules;
-mod schedule;
+//! One invocation: its rules, its requests one after the other, and its report.
 
 use std::sync::Arc;
 
-use self::listing_cache::ListingCache;
-pub use self::rules::CurrentRules;
+use super::{
+    dismiss, listing_cache::ListingCache, masters::Masters, passes, report::ReportBuilder, rules::CurrentRules,
+};
 use crate::{
+    apply::{FollowUps, Writer},
+    background::Background,
     clock::Clock,
     model::{
-        Decision, Failure, Fallible, Fault, GroupCounts, HookEvent, Ignore, Overrides, Report, Request, Rules, Scope,
-        Status, Watched, quoted, some_of,
+        Failure, Fallible, Fault, GroupCounts, OnChange, Overrides, Report, Request, Rules, Status, quoted, some_of,
     },
-    plan::{StateChange, Trigger},
-    ports::{Cloud, Detail, Master},
-    reconcile::{Background, FollowUps, Masters, Observer, OnChange, ReportBuilder, Writer},
+    observe::Observer,
+    plan::{Intent, StateChange},
+    ports::{Cloud, Master},
 };
 
 /// Everything that lasts as long as a warm function does.
@@ -64,22 +58,15 @@ impl<M: Master, C: Cloud> Reconciler<M, C> {
         let passes = async move {
             let mut report = ReportBuilder::default();
             for request in requests {
-                let Some(trigger) = trigger(request, home, clock) else { continue };
-                let masters = |trigger: &Trigger| {
-                    let is_frequent = matches!(trigger, Trigger::Event(_) | Trigger::Hooks);
-                    let detail = if is_frequent { Detail::Names } else { Detail::Facts };
-                    Masters::new(&self.masters, background.clone(), schedule::grace(trigger), detail, clock)
-                        .listing_jobs(trigger.serves_hooks(rules))
-                };
+                let intent = &Intent { writes: !dry_run, ..Intent::of(request, home, clock.now()) };
+                let masters = || Masters::new(&self.masters, rules, intent, background.clone(), clock);
                 let (observer, writer) = (Observer::new(cloud, watched, background.clone(), clock), writer.as_ref());
-                report.merge(match &trigger {
-                    Trigger::Event(event) if !watched.scopes.contains(&event.scope) => unwatched(event, watched),
-                    Trigger::Event(event) => event::run(self, event, || masters(&trigger), observer, writer).await,
-                    trigger if *request == Request::SweepAllowingRoleLoss => {
-                        let rules = Arc::new(Rules { max_role_loss: usize::MAX, ..Rules::clone(rules) });
-                        Box::pin(command::run(&rules, trigger, masters, observer, writer)).await
+                report.merge(match intent.event() {
+                    Some(event) if !watched.scopes.contains(&event.scope) => dismiss::unwatched(event, watched),
+                    Some(event) => {
+                        self.event(intent, event, masters, observer, writer).await.unwrap_or_else(ReportBuilder::failed)
                     }
-                    trigger => Box::pin(command::run(rules, trigger, masters, observer, writer)).await,
+                    None => Box::pin(command(rules, intent, masters(), observer, writer)).await,
                 });
             }
             // The other two futures end when these go.
@@ -87,9 +74,37 @@ impl<M: Master, C: Cloud> Reconciler<M, C> {
             report
         };
         let (mut report, written, ()) = futures::join!(passes, trailing_writes, slow_calls);
-        report.merge(written);
-        warning.into_iter().for_each(|failure| report.warn(failure));
+        report.receipts.extend(written.receipts);
+        report.warnings.extend(written.failures.into_iter().chain(warning));
         finish(report, rules, requests, dry_run)
+    }
+
+    async fn event<'a>(
+        &'a self,
+        intent: &Intent,
+        event: &StateChange,
+        new_masters: impl Fn() -> Masters<'a, M>,
+        mut observer: Observer<'a, C>,
+        writer: Option<&Writer<'a, C>>,
+    ) -> Fallible<ReportBuilder> {
+        let clock = observer.clock;
+        // A wait can outlast an edit of the groups.
+        let current_rules = async || self.rules.recent(&self.cloud, clock).await;
+        let rules = &current_rules().await?;
+        // After a burst most events need no pass, and the master is spared them.
+        let short_answer = match &event.lifecycle {
+            Some(action) => dismiss::not_waiting(rules, event, action, &observer).await?.map(ReportBuilder::of),
+            None => self.listing_cache.answer(rules, event, new_masters(), &mut observer).await,
+        };
+        if let Some(report) = short_answer {
+            return Ok(report);
+        }
+        let mut masters = new_masters();
+        let mut history = passes::run(rules, intent, current_rules, &mut masters, &mut observer, writer).await;
+        if let Some(listed) = history.listed.take() {
+            self.listing_cache.keep(&event.instance, listed, masters.into_listings());
+        }
+        Ok(history.of_event(event, self.masters.iter().map(M::name)))
     }
 
     /// With a warning, if other groups are being tried and the stored ones cannot be read.
@@ -118,6 +133,19 @@ impl<M: Master, C: Cloud> Reconciler<M, C> {
     }
 }
 
+async fn command<'a, M: Master, C: Cloud>(
+    rules: &Arc<Rules>,
+    intent: &Intent,
+    mut masters: Masters<'a, M>,
+    mut observer: Observer<'a, C>,
+    writer: Option<&Writer<'a, C>>,
+) -> ReportBuilder {
+    let history = passes::run(rules, intent, async || Ok(rules.clone()), &mut masters, &mut observer, writer).await;
+    let mut report = history.of_command(rules, intent);
+    report.keys = masters.key_counts();
+    report
+}
+
 fn is_a_group(name: &str, Rules { groups, .. }: &Rules) -> Fallible<()> {
     let fix = match &groups[..] {
         _ if groups.iter().any(|group| group.name.eq_ignore_ascii_case(name)) => return Ok(()),
@@ -139,39 +167,4 @@ fn finish(report: ReportBuilder, rules: &Rules, requests: &[Request], dry_run: b
         report.decisions.retain(|decision| filter.allows(decision));
     }
     report
-}
-
-fn trigger(request: &Request, home: &Scope, clock: Clock) -> Option<Trigger> {
-    Some(match request {
-        Request::Event(event) => Trigger::Event(StateChange {
-            id: event.id.clone(),
-            instance: event.instance.clone(),
-            scope: event.scope(home),
-            state: event.state,
-            // An event from the future must not stretch the wait.
-            time: event.time.map_or(clock.now(), |time| time.min(clock.now())),
-            lifecycle: event
-                .lifecycle
-                .clone()
-                .map(|action| HookEvent { time: action.time.filter(|time| *time <= clock.now()), ..action }),
-        }),
-        Request::Sweep | Request::SweepAllowingRoleLoss | Request::Plan | Request::Status => Trigger::Sweep,
-        Request::List(_) => Trigger::List,
-        Request::Explain(text) => Trigger::Explain(text.clone()),
-        Request::Admit(admit) => Trigger::Admit(admit.clone()),
-        Request::Prune(ids) => Trigger::Prune(ids.clone()),
-        Request::Retry(id) => Trigger::Retry(id.clone()),
-        // Not a pass: the app runs it.
-        Request::Doctor => return None,
-    })
-}
-
-fn unwatched(StateChange { id, instance, scope, .. }: &StateChange, watched: &Watched) -> ReportBuilder {
-    if let Some(failure) = &watched.unlisted {
-        // It may be watched after all, so Lambda should try again.
-        return ReportBuilder::failed(failure.clone());
-    }
-    let detail = format!("the event is from {scope}, and saltgate watches {}", some_of(&watched.scopes));
-    let decision = Decision::new(Ignore::Unwatched, detail).on_id(instance, Some(scope));
-    ReportBuilder::of(Decision { event_id: id.clone(), ..decision })
 }

@@ -1,21 +1,28 @@
 //! Asking AWS about the keys that were just listed.
 
+mod cache;
+mod consoles;
+mod scaling;
+mod scopes;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     slice,
 };
 
 use futures::{StreamExt, stream};
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
-use super::{Background, Patience, ask_each, cache::LookupCache, consoles::Consoles, scaling::ScalingObserver};
+pub use self::scopes::{Patience, ask_each};
+use self::{cache::LookupCache, consoles::Consoles, scaling::ScalingObserver};
 use crate::{
+    background::Background,
     clock::Clock,
     model::{
         Admission, Console, Failure, Fault, Fingerprint, Fleet, Instance, InstanceId, Inventory, KeyState, MinionId,
         Query, Rules, Scope, State, Watched,
     },
-    plan::{self, MasterKeys, Plan, StateChange, Trigger, Wants},
+    plan::{self, Asked, Intent, MasterKeys, NewInstances, Plan, Reads, StateChange, Wants},
     ports::Cloud,
 };
 
@@ -26,43 +33,6 @@ const CONSOLES_BEFORE_A_DELETE: usize = 6;
 const CONSOLES_FOR_A_SWEEP: usize = 400;
 /// In a burst, receipts trail their accepts by minutes. An instance of this age has its own, if it is to get one.
 const RECEIPT_LAG: SignedDuration = SignedDuration::from_mins(10);
-
-/// What a pass asks, beyond the instances of the pending keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Due {
-    /// Whether to ask at all when no key has changed.
-    pub inventory: bool,
-    /// The dead instances in an event's scope, whose own events may be lost or held back.
-    pub dead: bool,
-    pub young: Young,
-    /// How long a sweep waits for a slow scope while keys are pending.
-    pub patience: Patience,
-}
-
-/// Whether to ask for the young instances in an event's scope, whose keys may be on their way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Young {
-    No,
-    IfAKeyIsPending,
-    Yes,
-}
-
-impl Due {
-    pub const ONCE: Self = Self { inventory: true, dead: false, young: Young::No, patience: Patience::Full };
-}
-
-/// What a pass got answers to.
-#[derive(Clone, Copy, Default)]
-pub struct Asked {
-    /// Whether an event's own scope failed.
-    pub has_failed: bool,
-    pub dead: bool,
-    pub young: bool,
-    /// When a silent console is worth reading again.
-    pub next_console: Option<Timestamp>,
-    /// Some consoles had to be left to the next pass.
-    pub has_unread_consoles: bool,
-}
 
 #[derive(Default)]
 pub struct Observation {
@@ -95,8 +65,6 @@ pub struct Observer<'a, C> {
     watched: &'a Watched,
     cache: LookupCache,
     consoles: Consoles,
-    /// When the pass began.
-    pub began: Timestamp,
     pub scaling: ScalingObserver<'a, C>,
     pub clock: Clock,
 }
@@ -104,39 +72,31 @@ pub struct Observer<'a, C> {
 impl<'a, C: Cloud> Observer<'a, C> {
     pub fn new(cloud: &'a C, watched: &'a Watched, background: Background<'a>, clock: Clock) -> Self {
         let scaling = ScalingObserver::new(cloud, watched, background, clock);
-        Self {
-            cloud,
-            watched,
-            cache: LookupCache::default(),
-            consoles: Consoles::default(),
-            began: clock.now(),
-            scaling,
-            clock,
-        }
+        Self { cloud, watched, cache: LookupCache::default(), consoles: Consoles::default(), scaling, clock }
     }
 
-    pub(super) async fn observe(
+    pub async fn observe(
         &mut self,
         rules: &Rules,
-        trigger: &Trigger,
+        intent: &Intent,
         masters: &[MasterKeys<'_>],
-        due: Due,
+        reads: Reads,
     ) -> Observation {
         let mut observed =
             Observation { failures: Vec::from_iter(self.watched.unlisted.clone()), ..Default::default() };
         observed.inventory.lacks_accounts = self.watched.unlisted.is_some();
         let has_pending = masters.iter().flat_map(|master| master.keys.values()).any(|key| key.is(KeyState::Pending));
-        if trigger.serves_hooks(rules) {
-            (observed.inventory.scaling, observed.failed_scaling) = self.scaling.observe(rules, trigger, masters).await;
+        if intent.serves_hooks(rules) {
+            (observed.inventory.scaling, observed.failed_scaling) = self.scaling.observe(rules, intent, masters).await;
         }
-        if let Trigger::Event(event) = trigger {
-            let young = due.young == Young::Yes || due.young == Young::IfAKeyIsPending && has_pending;
-            observed.asked = Asked { dead: due.dead, young, ..Asked::default() };
+        if let Some(event) = intent.event() {
+            let new = reads.new == NewInstances::Yes || reads.new == NewInstances::IfAKeyIsPending && has_pending;
+            observed.asked = Asked { dead: reads.dead, new, ..Asked::default() };
             self.around(rules, event, plan::instances_in_question(rules, masters), &mut observed).await;
-        } else if *trigger != Trigger::Hooks {
+        } else if intent.lists_the_fleet() {
             let is_preseeding = rules.admission == Admission::Preseed;
             let keeps_others_waiting = self.watched.scopes.len() > 1 && (has_pending || is_preseeding);
-            let patience = if keeps_others_waiting { due.patience } else { Patience::Full };
+            let patience = if keeps_others_waiting && reads.hurries { Patience::Short } else { Patience::Full };
             self.everything(is_preseeding, patience, &mut observed).await;
         }
         self.waiting(&mut observed).await;
@@ -157,17 +117,11 @@ impl<'a, C: Cloud> Observer<'a, C> {
     }
 
     /// Fetches what a plan lacked of AWS, and returns whether there was any.
-    pub(super) async fn fetch(
-        &mut self,
-        rules: &Rules,
-        trigger: &Trigger,
-        wants: &Wants,
-        observed: &mut Observation,
-    ) -> bool {
+    pub async fn fetch(&mut self, rules: &Rules, intent: &Intent, wants: &Wants, observed: &mut Observation) -> bool {
         if !wants.ids.is_empty() || !wants.names.is_empty() || !wants.proofs.is_empty() {
-            self.search(rules, trigger, wants, observed).await;
+            self.search(rules, intent, wants, observed).await;
         } else if !wants.holders.is_empty() {
-            self.holders(rules, trigger, &wants.holders, observed).await;
+            self.holders(rules, intent, &wants.holders, observed).await;
         } else {
             return false;
         }
@@ -214,10 +168,10 @@ impl<'a, C: Cloud> Observer<'a, C> {
         let own_and_fresh = || std::iter::once(own).chain(fresh.iter().copied());
 
         let (now, dead) = (self.clock.now(), observed.asked.dead.then_some(Query::Dead));
-        let young = observed.asked.young.then(|| Query::StartedBetween(now - rules.key_wait, now));
-        // The young instances are mostly the ones in question, which then need no call of their own.
-        let (first, later) = if young.is_some() { (dead, None) } else { (None, dead) };
-        self.ask([scope], &Vec::from_iter(young.into_iter().chain(first)), Patience::Full, observed).await;
+        let new = observed.asked.new.then(|| Query::StartedBetween(now - rules.key_wait, now));
+        // The new instances are mostly the ones in question, which then need no call of their own.
+        let (first, later) = if new.is_some() { (dead, None) } else { (None, dead) };
+        self.ask([scope], &Vec::from_iter(new.into_iter().chain(first)), Patience::Full, observed).await;
         let queries = Vec::from_iter(Query::by_id(&observed.missing(own_and_fresh())).chain(later));
         self.ask([scope], &queries, Patience::Full, observed).await;
 
@@ -238,7 +192,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
     }
 
     /// Asks every scope that could have them for these instances, names and proofs.
-    async fn search(&mut self, rules: &Rules, trigger: &Trigger, wants: &Wants, observed: &mut Observation) {
+    async fn search(&mut self, rules: &Rules, intent: &Intent, wants: &Wants, observed: &mut Observation) {
         let (Wants { ids, names, proofs, .. }, watched) = (wants, self.watched);
         let leads_nowhere = |fleet: &Fleet, name: &MinionId| fleet.candidates(name).all().is_empty();
         let fleet = Fleet::new(rules, &observed.inventory);
@@ -258,7 +212,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
                     && rules.templates.name_only().any(|one| one.is_opaque() && one.covers(&scope.account))
                 || fresh.iter().any(|name| rules.templates.cover_name(name, &scope.account))
         };
-        if let Trigger::Event(event) = trigger {
+        if let Some(event) = intent.event() {
             let own = slice::from_ref(&event.scope).iter().filter(|scope| is_concerned(scope));
             self.ask(own, &queries, Patience::Full, observed).await;
             self.ask_elsewhere(event, is_concerned, &queries, observed).await;
@@ -270,7 +224,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
 
         let fleet = Fleet::new(rules, &observed.inventory);
         // A sweep may prune on this answer, so it always asks anew.
-        let may_keep = matches!(trigger, Trigger::Event(_)) && !observed.asked.has_failed;
+        let may_keep = intent.event().is_some() && !observed.asked.has_failed;
         let junk = fresh.into_iter().filter(|name| may_keep && leads_nowhere(&fleet, name));
         junk.for_each(|name| self.cache.unknown_names.insert(name, ()));
         let junk = fresh_proofs.into_iter().filter(|key| may_keep && fleet.proving(*key).is_empty());
@@ -333,48 +287,52 @@ impl<'a, C: Cloud> Observer<'a, C> {
     async fn holders(
         &self,
         rules: &Rules,
-        trigger: &Trigger,
+        intent: &Intent,
         keys: &BTreeSet<(Scope, Fingerprint)>,
         observed: &mut Observation,
     ) {
         let now = self.clock.now();
         for scope in BTreeSet::from_iter(keys.iter().map(|(scope, _)| scope)) {
-            let is_own = matches!(trigger, Trigger::Event(event) if event.scope == *scope);
-            let seen = if is_own && observed.asked.young { rules.key_wait } else { SignedDuration::ZERO };
-            let young = (seen < RECEIPT_LAG).then(|| Query::StartedBetween(now - RECEIPT_LAG, now - seen));
+            let is_own = intent.event().is_some_and(|event| event.scope == *scope);
+            let seen = if is_own && observed.asked.new { rules.key_wait } else { SignedDuration::ZERO };
+            let new = (seen < RECEIPT_LAG).then(|| Query::StartedBetween(now - RECEIPT_LAG, now - seen));
             let here = Vec::from_iter(keys.iter().filter(|key| key.0 == *scope).map(|key| key.1));
-            let queries = Vec::from_iter(Query::by_key(&here, Query::Holding).chain(young));
+            let queries = Vec::from_iter(Query::by_key(&here, Query::Holding).chain(new));
             self.ask([scope], &queries, if is_own { Patience::Full } else { Patience::Short }, observed).await;
         }
         observed.inventory.holders.extend(keys.iter().cloned());
     }
 
     /// Reads as many of the consoles that a plan lacked as this pass may, and returns whether that is any news to it.
-    pub(super) async fn read_consoles(
+    pub async fn read_consoles(
         &mut self,
-        trigger: &Trigger,
+        intent: &Intent,
         plan: &Plan,
-        due: Due,
+        reads: Reads,
         observed: &mut Observation,
     ) -> bool {
         // A sweep's first pass is cut short, so that its deletes do not wait for the rest.
-        let hurries = due.patience == Patience::Short && plan.deletes_a_key() || observed.inventory.is_cut_short;
-        let (own, limit) = match trigger {
-            Trigger::Event(event) if event.state == State::Running => (Some(&event.instance), CONSOLES_FOR_A_LAUNCH),
-            Trigger::Event(event) => (Some(&event.instance), CONSOLES_BEFORE_A_DELETE),
-            _ => (None, if hurries { CONSOLES_BEFORE_A_DELETE } else { CONSOLES_FOR_A_SWEEP }),
+        let hurries = reads.hurries && plan.deletes_a_key() || observed.inventory.is_cut_short;
+        let (own, limit) = match intent.event() {
+            Some(event) if event.state == State::Running => (Some(&event.instance), CONSOLES_FOR_A_LAUNCH),
+            Some(event) => (Some(&event.instance), CONSOLES_BEFORE_A_DELETE),
+            None => (None, if hurries { CONSOLES_BEFORE_A_DELETE } else { CONSOLES_FOR_A_SWEEP }),
         };
         let Observation { inventory, failures, asked, console_reads, .. } = observed;
-        let ids = self.consoles.due(&plan.wants.consoles, own, self.began);
+        let ids = self.consoles.due(&plan.wants.consoles, own, reads.consoles_due);
         let ids = ids.into_iter().take(limit.saturating_sub(*console_reads));
-        let reads = Vec::from_iter(ids.filter_map(|id| Some((&inventory.instances.get(id)?.scope, id))));
+        let chosen = Vec::from_iter(ids.filter_map(|id| Some((&inventory.instances.get(id)?.scope, id))));
         let cloud = self.cloud;
         let read = async |scope: &Scope, id: &&InstanceId| cloud.console(scope, id).await;
-        for ((scope, id), shown) in reads.iter().zip(ask_each(&reads, Patience::Full, self.clock, read).await) {
+        for ((scope, id), shown) in chosen.iter().zip(ask_each(&chosen, Patience::Full, self.clock, read).await) {
             let shown = shown.unwrap_or_else(|| Err(scope.too_slow()));
-            self.consoles.record(id, shown.map_err(|failure| unreadable(failure.in_scope(scope), id)), self.began);
+            self.consoles.record(
+                id,
+                shown.map_err(|failure| unreadable(failure.in_scope(scope), id)),
+                reads.consoles_due,
+            );
         }
-        *console_reads += reads.len();
+        *console_reads += chosen.len();
 
         let before = (inventory.consoles.len(), inventory.is_cut_short);
         asked.has_unread_consoles = false;

@@ -9,11 +9,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
+use super::{masters::Masters, pass, report::ReportBuilder};
 use crate::{
     model::{Decision, Hold, InstanceId, Key, KeyState, Keys, Rules, Verdict, roughly},
-    plan::{StateChange, Trigger},
+    observe::Observer,
+    plan::{HookWork, Intent, Reads, StateChange},
     ports::{Cloud, Master},
-    reconcile::{Due, Masters, Observer, ReportBuilder, reconcile},
 };
 
 /// How long a listing is kept. A run of held-back events still lists the keys this often, for the others.
@@ -45,12 +46,14 @@ impl ListingCache {
         masters: Masters<'a, M>,
         observer: &mut Observer<'a, C>,
     ) -> Option<ReportBuilder> {
-        let (own, now, trigger) = (&event.instance, observer.clock.now(), Trigger::Event(event.clone()));
+        // If the instance waits on a hook, that has an event of its own.
+        let intent = Intent { hooks: HookWork::None, ..Intent::of_event(event.clone()) };
+        let (own, now) = (&event.instance, observer.clock.now());
         let (listings, taken) = self.covering(rules, event, now)?;
         let count = listings.len();
         let mut masters = masters.having_listed(listings);
         // Whatever is slow or fails here, the pass that follows will meet and report.
-        let dry_run = reconcile(rules, &trigger, Due::ONCE, &mut masters, observer, None);
+        let dry_run = pass::run(rules, &intent, Reads::plain(now), &mut masters, observer, None);
         let outcome = timeout(KEPT.unsigned_abs(), dry_run).await.ok()?;
         if outcome.masters.len() < count || !outcome.failed_lookups.is_empty() {
             return None;

@@ -7,35 +7,24 @@
 mod accept;
 mod delete;
 mod facts;
+mod follow_ups;
 mod hooks;
 mod preseed;
 
 use std::{cell::RefCell, sync::Arc, time::Duration};
 
-use super::{FollowUps, MasterOutcome, Problem};
+pub use self::follow_ups::FollowUps;
 use crate::{
     clock::Clock,
     model::{
-        Decision, Failure, Fallible, Fault, Fingerprint, Hold, HookDecision, Ignore, Key, Keys, MinionId, Rules,
-        some_of,
+        Change, Failure, Fallible, Fault, Fingerprint, Hold, Ignore, Key, Keys, MinionId, OnChange, Rules, some_of,
     },
-    plan::{MasterPlan, Step, Write},
+    plan::{MasterOutcome, MasterPlan, Problem, Step, Write},
     ports::{Cloud, Master, Swapped},
 };
 
 /// The pause before a second read-back. A read during another caller's write can miss a key.
 const SECOND_READ: Duration = Duration::from_millis(500);
-
-/// Told of each change as soon as it shows.
-pub type OnChange<'a> = &'a (dyn Fn(Change) + Sync);
-
-#[derive(Clone, Copy)]
-pub enum Change<'a> {
-    /// An accept or a revoke.
-    Key(&'a Decision),
-    /// A lifecycle action that was completed.
-    Hook(&'a HookDecision),
-}
 
 pub struct Writer<'a, C> {
     pub cloud: &'a C,
@@ -84,7 +73,7 @@ fn was_swapped(id: &MinionId, reply: &Fallible<Swapped>) -> bool {
 }
 
 impl<'a, C: Cloud> Writer<'a, C> {
-    pub(super) async fn apply(self, master: &'a impl Master, mut plan: MasterPlan, rules: Arc<Rules>) -> MasterOutcome {
+    pub async fn apply(self, master: &'a impl Master, mut plan: MasterPlan, rules: Arc<Rules>) -> MasterOutcome {
         let mut outcome = MasterOutcome::begin(master.name(), &mut plan);
         let (mut grants, mut bindings, mut removals, mut preseeds) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for mut step in plan.steps {

@@ -1,0 +1,225 @@
+//! Whether another pass runs, when, and what it reads. The master is the scarce part, so most of this is about sparing it.
+
+mod expected;
+mod hooks;
+mod progress;
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
+
+use jiff::{SignedDuration, Timestamp};
+
+use self::progress::Ending;
+pub use self::progress::Progress;
+use super::{
+    intent::{HookWork, Intent, StateChange},
+    outcome::Covers,
+};
+use crate::model::{Rules, State};
+
+const fn seconds(count: i64) -> SignedDuration {
+    SignedDuration::from_secs(count)
+}
+
+/// The least time from the start of one pass to the next.
+const INTERVAL: SignedDuration = seconds(1);
+/// The same after a pass that wrote, which takes four calls and not one, or that failed.
+const BUSY_INTERVAL: SignedDuration = seconds(2);
+/// The pause while nobody is expected. The invocation holds a slot, so it must still serve newcomers.
+const CALM_INTERVAL: SignedDuration = seconds(5);
+/// How often EC2 is asked while the keys stay as they are. No minion asks again when its proof appears.
+const REFRESH: SignedDuration = seconds(10);
+/// The same while hooks are under way.
+const HOOK_REFRESH: SignedDuration = seconds(2);
+/// How often the dead instances are listed, in case their events are lost.
+const DEAD_REFRESH: SignedDuration = seconds(30);
+/// How long an invocation bears with an outage. After that, Lambda's retry is the better wait.
+const OUTAGE: SignedDuration = seconds(60);
+/// How long one master may keep the others waiting.
+const SLOW_MASTER: SignedDuration = seconds(3);
+/// The most time kept in hand for a last pass before the deadline.
+const RESERVE: SignedDuration = seconds(90);
+/// The longest that an event stays for hooks.
+const EVENT_STAYS: SignedDuration = seconds(600);
+/// The same for a command, which is enough for a silent minion's drain.
+const COMMAND_STAYS: SignedDuration = seconds(90);
+/// After a pass that wrote nothing, the pause is this many times as long as its reads took.
+const REST: i32 = 5;
+/// How often a pass is repeated just because a key changed during it.
+const REPEATS: u32 = 2;
+
+/// A pass to come.
+#[derive(Clone, Copy)]
+pub struct Pass {
+    pub at: Timestamp,
+    pub covers: Covers,
+    pub reads: Reads,
+}
+
+/// What a pass asks AWS, beyond the instances of the pending keys.
+#[derive(Clone, Copy)]
+pub struct Reads {
+    /// Whether to ask at all when no key has changed.
+    pub inventory: bool,
+    /// The dead instances in an event's scope, whose own events may be lost or held back.
+    pub dead: bool,
+    pub new: NewInstances,
+    /// A console that was read before is read again if it is due by this time.
+    pub consoles_due: Timestamp,
+    /// Whether to leave slow scopes and most consoles to a second pass, so that no key waits for them.
+    pub hurries: bool,
+}
+
+/// Whether to ask for the instances that have just started in an event's scope, whose keys may be on their way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NewInstances {
+    No,
+    IfAKeyIsPending,
+    Yes,
+}
+
+impl Reads {
+    pub fn plain(consoles_due: Timestamp) -> Self {
+        Self { inventory: true, dead: false, new: NewInstances::No, consoles_due, hurries: false }
+    }
+}
+
+pub fn first_pass(rules: &Rules, intent: &Intent, progress: &Progress) -> Pass {
+    pass(Covers::Keys, progress.started, rules, intent, progress)
+}
+
+/// The pass that follows the last one, or `None` if the run is over.
+pub fn requeue(rules: &Rules, intent: &Intent, progress: &Progress) -> Option<Pass> {
+    let Progress { last, now, .. } = progress;
+    let waits = || next_poll(rules, intent, intent.event()?, progress).filter(|_| last.covered == Covers::Keys);
+    let (covers, at) = if last.was_cut_short {
+        (Covers::Keys, *now)
+    } else if let Some(at) = waits() {
+        (Covers::Keys, at)
+    } else if last.has_slow_master && last.covered != Covers::OpenHooks {
+        (Covers::SlowMasters, *now)
+    } else {
+        (Covers::OpenHooks, next_for_hooks(intent, progress)?)
+    };
+    Some(pass(covers, at, rules, intent, progress))
+}
+
+/// `running` arrives long before the minion's key, so an event may make many passes. A command makes no such pass, so
+/// that strangers cannot cause delete after delete.
+fn next_poll(rules: &Rules, intent: &Intent, event: &StateChange, progress: &Progress) -> Option<Timestamp> {
+    let &Progress { ref last, started, now, .. } = progress;
+    if progress.failing_since.is_some_and(|since| now >= since + OUTAGE) {
+        return None;
+    }
+    let soonest = match last.ending {
+        Ending::Idle => now + rest(&last.read_times),
+        Ending::Wrote | Ending::Failed => now.max(last.began + BUSY_INTERVAL) + jitter(event, now),
+        Ending::Stale => now,
+    };
+    let has_more_to_do = last.ending == Ending::Stale && progress.stale_passes <= REPEATS
+        || follows_hooks(intent, event, progress) && now < started + EVENT_STAYS
+        || has_unread_consoles(event, progress)
+        || may_stay(rules, event) && progress.expects_others(now);
+    let at = match progress.expected.own_until(now).filter(|_| may_wait(rules, event)) {
+        // One last pass as the wait ends.
+        Some(until) => soonest.min(until),
+        None if has_more_to_do => soonest,
+        None if last.has_backlog && may_wait(rules, event) => soonest.max(now + CALM_INTERVAL),
+        None => return None,
+    };
+    Some(at.max(last.began + INTERVAL)).filter(|at| *at < leave_by(started, progress.deadline))
+}
+
+/// States take a few passes to start, and many to end. An event sees to them while it polls.
+fn next_for_hooks(intent: &Intent, progress: &Progress) -> Option<Timestamp> {
+    let &Progress { ref last, ref hooks, keys_ended, now, .. } = progress;
+    let is_refused = intent.hooks == HookWork::Retry && hooks.retries == 0;
+    let has_time = now < leave_by(keys_ended, progress.deadline).min(keys_ended + COMMAND_STAYS);
+    // A command's own listing is far slower than those that follow.
+    let pause = if last.covered == Covers::OpenHooks { INTERVAL.max(rest(&last.read_times)) } else { INTERVAL };
+    (intent.event().is_none() && intent.writes && !is_refused && has_time && hooks.go_on(now)).then_some(now + pause)
+}
+
+fn pass(covers: Covers, at: Timestamp, rules: &Rules, intent: &Intent, progress: &Progress) -> Pass {
+    let (at, plain) = (at.max(progress.now), Reads::plain(progress.started));
+    let reads = match (intent.event(), covers) {
+        (Some(event), Covers::Keys) => reads_of_a_poll(rules, intent, event, progress, at),
+        (Some(_), _) => Reads { dead: true, ..plain },
+        (None, Covers::OpenHooks) => plain,
+        (None, _) => Reads { hurries: intent.writes && !progress.has_hurried, ..plain },
+    };
+    Pass { at, covers, reads }
+}
+
+fn reads_of_a_poll(rules: &Rules, intent: &Intent, event: &StateChange, progress: &Progress, at: Timestamp) -> Reads {
+    let is_over = |last: Option<Timestamp>, period| last.is_none_or(|last| at >= last + period);
+    let Progress { asked, expected, .. } = progress;
+    let new = match may_stay(rules, event) && (is_over(asked.new, REFRESH) || expected.others_until().is_none()) {
+        false => NewInstances::No,
+        true if progress.expects_others(at) => NewInstances::Yes,
+        true => NewInstances::IfAKeyIsPending,
+    };
+    let refresh = if follows_hooks(intent, event, progress) { HOOK_REFRESH } else { REFRESH };
+    let inventory = is_over(asked.inventory, refresh)
+        || has_unread_consoles(event, progress)
+        || asked.next_console.is_some_and(|next| next <= at)
+        || new == NewInstances::Yes && asked.new.is_none();
+    Reads { inventory, dead: is_over(asked.dead, DEAD_REFRESH), new, consoles_due: at, hurries: false }
+}
+
+/// Whether it waits for its own instance's key.
+pub fn may_wait(rules: &Rules, event: &StateChange) -> bool {
+    event.is_start() && !rules.key_wait.is_zero()
+}
+
+/// Whether it stays for the keys of other instances, whose events Lambda holds back. A preseeded minion sends none.
+fn may_stay(rules: &Rules, event: &StateChange) -> bool {
+    may_wait(rules, event) && !rules.only_preseeds()
+}
+
+/// A launch has two events, and one slot is enough to wait for its states.
+fn follows_hooks(intent: &Intent, event: &StateChange, Progress { hooks, now, .. }: &Progress) -> bool {
+    intent.writes && if event.lifecycle.is_some() { hooks.go_on(*now) } else { hooks.are_closing(*now) }
+}
+
+/// A termination does not stay for them, since its function must be free for the next one.
+fn has_unread_consoles(event: &StateChange, progress: &Progress) -> bool {
+    progress.asked.has_unread_consoles && event.state == State::Running
+}
+
+/// The masters rest together, so a slower one adds at most `SLOW_MASTER`.
+fn rest(read_times: &[SignedDuration]) -> SignedDuration {
+    let rests = || read_times.iter().map(|time| *time * REST);
+    rests().max().zip(rests().min()).map_or(SignedDuration::ZERO, |(most, least)| most.min(least + SLOW_MASTER))
+}
+
+/// Up to one interval, which keeps two invocations from sending the same writes. The simulation can repeat it.
+fn jitter(event: &StateChange, now: Timestamp) -> SignedDuration {
+    let mut hasher = DefaultHasher::new();
+    (&event.instance, now).hash(&mut hasher);
+    INTERVAL.mul_f64(fastrand::Rng::with_seed(hasher.finish()).f64())
+}
+
+/// The time after which no pass may begin.
+fn leave_by(from: Timestamp, deadline: Option<Timestamp>) -> Timestamp {
+    deadline.map_or(Timestamp::MAX, |deadline| deadline - RESERVE.min(deadline.duration_since(from) / 4))
+}
+
+/// How long one master may keep the others waiting.
+#[derive(Clone, Copy)]
+pub struct Deadline {
+    /// For one call.
+    pub wait: Duration,
+    /// How long a master that took longer, and had nothing new, is left alone.
+    pub rest: Duration,
+}
+
+impl Deadline {
+    /// An operator's word can replace a receipt, so then every master is heard out.
+    pub fn of(intent: &Intent) -> Self {
+        let wait = if intent.vouches.is_some() { SignedDuration::from_hours(1) } else { SLOW_MASTER };
+        Self { wait: wait.unsigned_abs(), rest: (SLOW_MASTER * REST).unsigned_abs() }
+    }
+}

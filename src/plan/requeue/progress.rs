@@ -1,0 +1,124 @@
+//! What a run's passes have shown so far, as far as it bears on the next one.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{expected::ExpectedKeys, hooks::OpenHooks};
+use crate::plan::{
+    intent::Intent,
+    outcome::{Asked, Covers, Outcome, Problem},
+};
+
+/// How long after its last accept an invocation stays for other instances, whose events Lambda holds back.
+const LINGER: SignedDuration = SignedDuration::from_secs(60);
+
+#[derive(Default)]
+pub struct Progress {
+    pub expected: ExpectedKeys,
+    pub hooks: OpenHooks,
+    pub(super) started: Timestamp,
+    pub(super) deadline: Option<Timestamp>,
+    /// When the last pass ended.
+    pub(super) now: Timestamp,
+    /// The same for the last one that covered keys.
+    pub(super) keys_ended: Timestamp,
+    pub(super) last: LastPass,
+    pub(super) asked: LastAsked,
+    /// Since when no pass has been able to tell anything.
+    pub(super) failing_since: Option<Timestamp>,
+    pub(super) stale_passes: u32,
+    /// A pass has been cut short, so the next ones take their time.
+    pub(super) has_hurried: bool,
+}
+
+#[derive(Default)]
+pub struct LastPass {
+    pub covered: Covers,
+    pub began: Timestamp,
+    pub ending: Ending,
+    pub read_times: Vec<SignedDuration>,
+    pub was_cut_short: bool,
+    pub has_slow_master: bool,
+    pub has_backlog: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Ending {
+    #[default]
+    Idle,
+    Wrote,
+    Failed,
+    /// A key changed during it.
+    Stale,
+}
+
+/// When EC2 last answered each question. All are `None` after a failure.
+#[derive(Clone, Copy, Default)]
+pub struct LastAsked {
+    pub inventory: Option<Timestamp>,
+    pub dead: Option<Timestamp>,
+    pub new: Option<Timestamp>,
+    pub next_console: Option<Timestamp>,
+    pub has_unread_consoles: bool,
+    /// It could not tell about the event's instance.
+    pub has_failed_own: bool,
+}
+
+impl Progress {
+    pub fn new(started: Timestamp, deadline: Option<Timestamp>) -> Self {
+        Self { started, deadline, now: started, ..Self::default() }
+    }
+
+    pub fn record(&mut self, intent: &Intent, outcome: &Outcome, now: Timestamp) {
+        self.hooks.record(outcome, now);
+        if let Some(event) = intent.event() {
+            self.expected.record(&event.instance, outcome, now);
+            if let Some(asked) = outcome.asked {
+                self.asked = self.asked.after(asked, outcome.failures_about(&event.instance).next().is_some(), now);
+            }
+        }
+        let is_failing = outcome.health.have_all_failed || self.asked.has_failed_own;
+        let ending = match &outcome.masters {
+            _ if is_failing || outcome.problems().any(|one| matches!(one, Problem::WriteFailed(_))) => Ending::Failed,
+            all if all.iter().any(|master| master.is_stale) => Ending::Stale,
+            all if all.iter().any(|master| !master.changes.is_empty()) => Ending::Wrote,
+            _ if outcome.asked.is_some_and(|asked| asked.has_failed) => Ending::Failed,
+            _ => Ending::Idle,
+        };
+        self.last = LastPass {
+            covered: outcome.covered,
+            began: outcome.began,
+            ending,
+            read_times: outcome.health.read_times.clone(),
+            was_cut_short: outcome.is_cut_short,
+            has_slow_master: outcome.health.has_slow,
+            has_backlog: outcome.has_backlog,
+        };
+        self.failing_since = is_failing.then(|| self.failing_since.unwrap_or(now));
+        self.stale_passes += u32::from(ending == Ending::Stale);
+        self.has_hurried |= outcome.is_cut_short;
+        self.now = now;
+        if outcome.covered != Covers::OpenHooks {
+            self.keys_ended = now;
+        }
+    }
+
+    /// Whether keys are arriving, and the scope has new instances that still lack one, or may have.
+    pub(super) fn expects_others(&self, now: Timestamp) -> bool {
+        self.expected.last_accept().is_some_and(|accept| now < accept + LINGER)
+            && (self.asked.new.is_none() || self.expected.others_until().is_some_and(|until| now < until))
+    }
+}
+
+impl LastAsked {
+    fn after(self, asked: Asked, has_failed_own: bool, now: Timestamp) -> Self {
+        let when = |was_asked: bool, before| was_asked.then_some(now).or(before).filter(|_| !asked.has_failed);
+        Self {
+            inventory: when(true, None),
+            dead: when(asked.dead, self.dead),
+            new: when(asked.new, self.new),
+            next_console: asked.next_console,
+            has_unread_consoles: asked.has_unread_consoles,
+            has_failed_own,
+        }
+    }
+}

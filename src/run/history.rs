@@ -1,0 +1,144 @@
+//! Gathering a run's passes, and deciding at its end which failures fail it and which are only warnings.
+
+use jiff::Timestamp;
+
+use super::{refusals, report::ReportBuilder};
+use crate::{
+    model::{Decision, Failure, Fault, Hold, HookOutcome, Rules},
+    plan::{self, About, Covers, Intent, MasterOutcome, MastersHealth, Outcome, Progress, StateChange},
+};
+
+#[derive(Default)]
+pub struct History {
+    pub progress: Progress,
+    report: ReportBuilder,
+    /// When the last pass began that listed the keys of all masters, unless the run then broke off.
+    pub listed: Option<Timestamp>,
+    covered: Covers,
+    /// As of the last pass that covered keys.
+    masters: MastersHealth,
+    /// What EC2 could not tell, and no later pass has made up for. For an event, only about its own instance.
+    failed_lookups: Vec<Failure>,
+    /// The same for Auto Scaling.
+    failed_hook_lookups: Vec<Failure>,
+    /// What failed in the last pass for a command's open hooks. The command's own work was done by then.
+    late_failures: Vec<Failure>,
+}
+
+impl History {
+    pub fn new(now: Timestamp, deadline: Option<Timestamp>) -> Self {
+        Self { progress: Progress::new(now, deadline), ..Self::default() }
+    }
+
+    pub fn record(&mut self, rules: &Rules, intent: &Intent, mut outcome: Outcome, now: Timestamp) {
+        let was_waiting = self.progress.expected.own_until(outcome.began).is_some();
+        self.progress.record(intent, &outcome, now);
+        if let Some(event) = intent.event().filter(|event| !was_waiting && plan::may_wait(rules, event))
+            && let Some(until) = self.progress.expected.own_until(now)
+        {
+            tracing::info!("waiting up to {} s for the key of {}", until.duration_since(now).as_secs(), event.instance);
+        }
+
+        self.covered = outcome.covered;
+        let failed_hook_lookups = outcome.hooks.take().map(|hooks| {
+            self.report.errors.extend(hooks.failed_writes);
+            self.report.add_hooks(hooks.decisions, hooks.failed_lookups.is_empty());
+            hooks.failed_lookups
+        });
+        if self.covered == Covers::OpenHooks {
+            self.late_failures = [failed_hook_lookups.unwrap_or_default(), outcome.health.failures].concat();
+            return self.add(intent, outcome.masters);
+        }
+        self.record_lookups(intent, &outcome);
+        if let Some(failures) = failed_hook_lookups {
+            self.failed_hook_lookups = failures;
+        }
+        if self.covered == Covers::Keys {
+            self.listed = Some(outcome.began);
+        }
+        self.masters = outcome.health;
+        self.report.receipts.extend(outcome.receipts);
+        self.add(intent, outcome.masters);
+    }
+
+    fn record_lookups(&mut self, intent: &Intent, outcome: &Outcome) {
+        match intent.event() {
+            Some(event) if outcome.asked.is_some() => {
+                // A pass for the slow masters does not make up for what the others lacked.
+                self.failed_lookups.retain(|_| self.covered == Covers::SlowMasters);
+                self.failed_lookups.extend(outcome.failures_about(&event.instance).cloned());
+                let others = outcome.failed_lookups.iter().filter(|one| !self.failed_lookups.contains(one));
+                self.report.warnings.extend(others.cloned());
+            }
+            None if !outcome.is_cut_short => self.failed_lookups.extend_from_slice(&outcome.failed_lookups),
+            _ => {}
+        }
+    }
+
+    /// `last_writes` were still under way when the last pass ended. `failure` is what broke the run off, if anything did.
+    pub fn end(&mut self, intent: &Intent, last_writes: Vec<MasterOutcome>, failure: Option<Failure>) {
+        self.add(intent, last_writes);
+        self.listed.take_if(|_| failure.is_some());
+        self.report.errors.extend(failure);
+    }
+
+    fn add(&mut self, intent: &Intent, masters: Vec<MasterOutcome>) {
+        for outcome in masters {
+            match self.covered {
+                Covers::OpenHooks => self.report.add_problems(&outcome.master, outcome.problems),
+                _ => self.report.add(outcome, |decision| intent.lists(decision)),
+            }
+        }
+    }
+
+    /// An outage while it stayed on for others takes nothing from the event's own result.
+    pub fn of_event<'m>(self, event: &StateChange, masters: impl IntoIterator<Item = &'m str>) -> ReportBuilder {
+        let Self { progress: Progress { expected, .. }, mut report, .. } = self;
+        // Its own key may be among those that were left out.
+        report.fail_if(event.is_start() && !expected.has_joined(), self.masters.floods);
+
+        let own_hooks = Vec::from_iter(report.hooks().filter(|hook| hook.instance_id == event.instance));
+        let is_answered = !own_hooks.is_empty() && own_hooks.iter().all(|hook| hook.outcome != HookOutcome::Waiting);
+        // A lifecycle event is about its hook, so Lambda should try again if that may still be open.
+        let has_open_hook = event.lifecycle.is_some() && !is_answered;
+        for failure in self.failed_hook_lookups {
+            let is_own = failure.account.as_ref().zip(failure.region.as_ref())
+                == Some((&event.scope.account, &event.scope.region));
+            report.fail_if(has_open_hook && is_own, [failure]);
+        }
+
+        let is_settled_on_all = masters.into_iter().all(|master| expected.is_settled_on(master));
+        for failure in [self.masters.failures, self.failed_lookups].concat() {
+            let is_settled = match &failure.master {
+                _ if event.lifecycle.is_some() => is_answered,
+                Some(master) => expected.is_settled_on(master),
+                None => is_settled_on_all,
+            };
+            if let (Some(master), false) = (&failure.master, is_settled) {
+                let decision = event.decision(Hold::Unknown, "the master could not be asked");
+                report.forget_findings(master);
+                report.record(Decision { master: Some(master.clone()), ..decision }, true);
+            }
+            report.fail_if(!(is_settled && failure.fault.is_transient()), [failure]);
+        }
+        report
+    }
+
+    pub fn of_command(self, rules: &Rules, intent: &Intent) -> ReportBuilder {
+        let (mut report, is_about_all) = (self.report, intent.about == About::Fleet);
+        report.errors.extend(self.masters.failures);
+        // A command about a few keys does not fail for a scope that they did not need.
+        let needs_every_scope = is_about_all || report.decisions().any(|one| one.verdict.is(Hold::Unknown));
+        for failure in self.failed_lookups {
+            // One console that cannot be read harms only its own instance.
+            let is_of_one = is_about_all && failure.instance_id.is_some() && failure.fault != Fault::AwsDenied;
+            report.fail_if(needs_every_scope && !is_of_one, [failure]);
+        }
+        report.fail_if(is_about_all, self.masters.floods);
+        report.errors.extend(refusals::of_keys(intent, &report));
+        report.fail_if(is_about_all || report.hooks().next().is_none(), self.failed_hook_lookups);
+        report.warnings.extend(self.late_failures);
+        report.errors.extend(refusals::of_retry(rules, intent, self.progress.hooks.retries, &report));
+        report
+    }
+}

@@ -1,0 +1,43 @@
+//! The one loop: make a pass, ask the planner when to come back, and obey.
+
+use std::sync::Arc;
+
+use tokio::time::sleep;
+
+use super::{history::History, masters::Masters, pass};
+use crate::{
+    apply::Writer,
+    model::{Fallible, Rules},
+    observe::Observer,
+    plan::{self, Covers, Intent, Outcome},
+    ports::{Cloud, Master},
+};
+
+/// `rules` are for the first pass, and `current_rules` gives those for each later one.
+pub async fn run<'a, M: Master, C: Cloud>(
+    rules: &Arc<Rules>,
+    intent: &Intent,
+    current_rules: impl AsyncFn() -> Fallible<Arc<Rules>>,
+    masters: &mut Masters<'a, M>,
+    observer: &mut Observer<'a, C>,
+    writer: Option<&Writer<'a, C>>,
+) -> History {
+    let (clock, open_hooks) = (observer.clock, Intent::open_hooks());
+    let mut history = History::new(clock.now(), clock.deadline);
+    let (mut next, mut rules) = (plan::first_pass(rules, intent, &history.progress), rules.clone());
+    let failure = loop {
+        let (began, about) = (clock.now(), if next.covers == Covers::OpenHooks { &open_hooks } else { intent });
+        masters.cover(next.covers);
+        let outcome = pass::run(&rules, about, next.reads, masters, observer, writer).await;
+        history.record(&rules, intent, Outcome { covered: next.covers, began, ..outcome }, clock.now());
+
+        let Some(pass) = plan::requeue(&rules, intent, &history.progress) else { break None };
+        sleep(clock.until(pass.at)).await;
+        match current_rules().await {
+            Ok(current) => (next, rules) = (pass, current),
+            Err(failure) => break Some(failure),
+        }
+    };
+    history.end(intent, masters.finish_writes().await, failure);
+    history
+}

@@ -1,0 +1,42 @@
+//! A command that did not get what it asked for fails, so that a script can rely on its status.
+
+use super::report::ReportBuilder;
+use crate::{
+    model::{Decision, Failure, Fault, Hold, HookDecision, HookOutcome, KeyState, Rules},
+    plan::{HookWork, Intent, KeyChanges},
+};
+
+pub fn of_keys(intent: &Intent, report: &ReportBuilder) -> Vec<Failure> {
+    // A key may be on only some of the masters. One that is `unknown` has an error already.
+    let on_keys = || report.decisions().filter(|decision| decision.key_state.is_some());
+    let is_open =
+        |one: &&Decision| !(one.verdict.is_change() || one.verdict.is(Hold::Unknown) && !report.errors.is_empty());
+    let is_in = |one: &Decision| one.key_state == Some(KeyState::Accepted) && !one.verdict.is_news();
+    let (what, refused): (_, Vec<&Decision>) = match intent.keys {
+        KeyChanges::OnlyAccept if on_keys().next().is_none() => ("admitted", report.decisions().collect()),
+        KeyChanges::OnlyAccept => ("admitted", on_keys().filter(is_open).filter(|one| !is_in(one)).collect()),
+        KeyChanges::OnlyPrune => ("pruned", on_keys().filter(is_open).collect()),
+        KeyChanges::Any | KeyChanges::None => return Vec::new(),
+    };
+    let refusal = |Decision { minion_id, verdict, detail, master, .. }: &Decision| {
+        let id = minion_id.as_deref().unwrap_or_default();
+        let failure = Fault::Refused.because(format!("{id} was not {what} ({}): {detail}", verdict.reason()));
+        Failure { master: master.clone(), ..failure }
+    };
+    refused.into_iter().map(refusal).collect()
+}
+
+pub fn of_retry(rules: &Rules, intent: &Intent, retries: usize, report: &ReportBuilder) -> Option<Failure> {
+    let id = intent.names().first().filter(|_| intent.hooks == HookWork::Retry)?;
+    if retries > 0 {
+        let is_named = |hook: &&HookDecision| intent.is_about(&hook.instance_id, &hook.minion_id);
+        let hook = report.hooks().filter(is_named).find(|hook| hook.outcome == HookOutcome::Failed)?;
+        return Some(Fault::Refused.because(format!("{id} cannot go on: {}; mend them, and retry", hook.detail)));
+    }
+    let why = match report.hooks().next() {
+        Some(hook) => &hook.detail,
+        None if rules.lifecycle_hooks.is_empty() => "LifecycleHooks is not set",
+        None => "it does not wait on a launch hook; outside of one, run the states with salt",
+    };
+    Some(Fault::Refused.because(format!("{id} has no failed launch states to retry: {why}")))
+}
