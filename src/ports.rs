@@ -15,7 +15,7 @@ pub trait Master {
     /// Every name with its states, and with any fingerprints that cost no more.
     async fn list(&self, detail: Detail, with_jobs: bool) -> Fallible<Listed>;
     /// Those of `ids` that exist, with their fingerprints.
-    async fn print(&self, ids: &[MinionId]) -> Fallible<Keys>;
+    async fn read_keys(&self, ids: &[MinionId]) -> Fallible<Keys>;
     async fn accept(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped>;
     /// Deletes every entry of these keys, which are as they were last read.
     async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Swapped>;

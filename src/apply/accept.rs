@@ -89,7 +89,7 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
             }
             self.conclude(step, effect);
         }
-        self.expel(impostors).await;
+        self.delete_squatters(impostors).await;
     }
 
     /// Sits out an outage: to any later pass, a swapped key is just another accepted one.
@@ -117,7 +117,7 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
     }
 
     /// Deletes keys that slipped in between the read and the accept, and fails for each.
-    async fn expel(&self, impostors: Vec<(Decision, Removal)>) {
+    async fn delete_squatters(&self, impostors: Vec<(Decision, Removal)>) {
         let effects = self.delete(&Vec::from_iter(impostors.iter().map(|one| one.1.clone()))).await;
         let mut outcome = self.outcome.borrow_mut();
         for ((mut decision, removal), effect) in impostors.into_iter().zip(effects) {

@@ -19,7 +19,7 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
     async fn delete_unchanged(&self, removals: &[Removal]) -> Fallible<Vec<Effect>> {
         // Salt 3008 deletes a name in whatever state it has reached, so read it once more first.
         let ids: Vec<_> = removals.iter().map(|removal| removal.id.clone()).collect();
-        let before = self.print(&ids).await?;
+        let before = self.read_keys(&ids).await?;
         let unchanged = |removal: &Removal| {
             let is_same = |key: &&Key| removal.fingerprint.is_none_or(|expected| key.fingerprint() == Some(expected));
             before.get(removal.id.as_str()).filter(|key| key.is(removal.state)).filter(is_same)

@@ -104,14 +104,14 @@ impl<'a, C: Cloud> Writer<'a, C> {
 }
 
 impl<M: Master, C: Cloud> Applying<'_, M, C> {
-    async fn print(&self, ids: &[MinionId]) -> Fallible<Keys> {
-        self.writer.clock.bound_salt(self.master.print(ids)).await
+    async fn read_keys(&self, ids: &[MinionId]) -> Fallible<Keys> {
+        self.writer.clock.bound_salt(self.master.read_keys(ids)).await
     }
 
     /// Judges each id by what the master now holds, and reads twice before believing bad news.
     async fn read_back(&self, ids: &[MinionId], judge: impl Fn(usize, &Key) -> Effect) -> Fallible<Vec<Effect>> {
         let read = async || -> Fallible<Vec<Effect>> {
-            let (keys, gone) = (self.print(ids).await?, Key::default());
+            let (keys, gone) = (self.read_keys(ids).await?, Key::default());
             Ok(ids.iter().enumerate().map(|(n, id)| judge(n, keys.get(id.as_str()).unwrap_or(&gone))).collect())
         };
         let first = read().await.map_err(|failure| Failure {

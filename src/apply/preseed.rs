@@ -90,7 +90,7 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
     /// The key pair, or why the master certainly made none.
     async fn ask_for_key(&self, Preseed { id, stale, .. }: &Preseed, lock: &Lock) -> Fallible<Result<KeyPair, Effect>> {
         // Salt would make a key beside a pending or a rejected one, and `force` erases a rejection.
-        let force = match self.print(slice::from_ref(id)).await.map(|keys| keys.get(id.as_str())?.state()) {
+        let force = match self.read_keys(slice::from_ref(id)).await.map(|keys| keys.get(id.as_str())?.state()) {
             Ok(None) => false,
             Ok(Some(KeyState::Accepted)) if stale.is_some() => true,
             Ok(Some(KeyState::Rejected)) => return Ok(Err(Effect::Rejected)),
@@ -113,7 +113,7 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
     async fn store(&self, lock: &Lock, id: &MinionId, pair: &KeyPair) -> Fallible<bool> {
         let Writer { cloud, clock, .. } = self.writer;
         let is_the_masters = async || -> Fallible<bool> {
-            let keys = self.print(slice::from_ref(id)).await?;
+            let keys = self.read_keys(slice::from_ref(id)).await?;
             Ok(keys.get(id.as_str()).and_then(Key::fingerprint) == Some(Fingerprint::of(&pair.public)))
         };
         let seen = match self.lock_state(lock).await? {

@@ -36,7 +36,7 @@ use crate::{
         Console, Fallible, Instance, Inventory, Keys, MinionId, Overrides, Query, Report, Request, Rules, Scope,
         Watched, some_of,
     },
-    observe::{Patience, ask_each},
+    observe::{Timeout, ask_each},
     ports::{AutoScaling, Cloud, Detail, Master},
     run::{CurrentRules, Reconciler},
     salt::{self, SaltApi, Secrets},
@@ -128,7 +128,7 @@ async fn survey(cloud: &Aws, rules: &Rules, scopes: &[Scope], clock: Clock, find
         };
         (instances, receipts)
     };
-    for (&(scope, ()), answer) in scopes.iter().zip(ask_each(&scopes, Patience::Full, clock, ask).await) {
+    for (&(scope, ()), answer) in scopes.iter().zip(ask_each(&scopes, Timeout::Full, clock, ask).await) {
         let too_slow = || (Err(scope.too_slow()), Finding::skip("receipts", "needs the inventory"));
         let (instances, receipts) = answer.unwrap_or_else(too_slow);
         findings.extend([account::inventory(&instances), receipts].map(|finding| finding.in_scope(scope)));
@@ -153,7 +153,7 @@ async fn auto_scaling_groups<'a>(
         }
         Ok(groups)
     };
-    let answers = ask_each(&Vec::from_iter(scopes.iter().map(|scope| (scope, ()))), Patience::Full, clock, ask).await;
+    let answers = ask_each(&Vec::from_iter(scopes.iter().map(|scope| (scope, ()))), Timeout::Full, clock, ask).await;
     scopes.iter().zip(answers).map(|(scope, answer)| (scope, answer.unwrap_or_else(|| Err(scope.too_slow())))).collect()
 }
 
@@ -241,7 +241,8 @@ impl Visit<'_> {
         }
 
         let ids = Vec::from_iter(listing.keys().filter_map(|name| name.parse().ok()));
-        let printed = if ids.is_empty() { Ok(Keys::new()) } else { self.clock.bound_salt(master.print(&ids)).await };
+        let printed =
+            if ids.is_empty() { Ok(Keys::new()) } else { self.clock.bound_salt(master.read_keys(&ids)).await };
         found.push(keys::fingerprints(printed, &acl));
         Ok(())
     }

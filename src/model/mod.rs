@@ -3,6 +3,7 @@
 mod check;
 mod console;
 mod decision;
+mod evidence;
 mod expiry;
 mod facts;
 mod failure;
@@ -31,6 +32,7 @@ mod watch;
 pub use check::*;
 pub use console::*;
 pub use decision::*;
+pub use evidence::*;
 pub use expiry::*;
 pub use facts::*;
 pub use failure::*;

@@ -6,9 +6,8 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use sha2::Sha256;
-use strum::{Display, FromRepr};
 
-use super::{Fingerprint, Instance, InstanceId, MinionId};
+use super::{Evidence, Fingerprint, Instance, InstanceId, MinionId};
 
 pub const RECEIPT_TAG: &str = "saltgate:receipt";
 
@@ -25,20 +24,6 @@ pub struct Receipt {
     pub joined: Timestamp,
     pub evidence: Evidence,
     signature: Option<[u8; 16]>,
-}
-
-/// What a key joined on. Each is stored as its first letter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, FromRepr)]
-#[strum(serialize_all = "snake_case")]
-#[repr(u8)]
-pub enum Evidence {
-    Console = b'c',
-    Tag = b't',
-    Inventory = b'i',
-    Preseed = b'p',
-    Operator = b'o',
-    /// The key was accepted some other way, or its receipt had no signature.
-    Adopted = b'a',
 }
 
 /// The secret that signs receipts, so that the right to tag an instance is not enough to write one.

@@ -4,21 +4,12 @@ use std::collections::HashSet;
 
 use globset::GlobSet;
 use jiff::{SignedDuration, Timestamp};
-use strum::{Display, EnumString, VariantNames};
+use strum::{EnumString, VariantNames};
 
 use super::{
-    Evidence, Fingerprint, Group, Hook, Instance, InstanceId, MinionId, Policy, Receipt, ReceiptKey, Template,
-    Templates, Watch,
+    Admission, Evidence, Fingerprint, Group, Hook, Instance, InstanceId, MinionId, Policy, Receipt, ReceiptKey,
+    Template, Templates, Watch,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Admission {
-    Inventory,
-    Tag,
-    Console,
-    Preseed,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -123,20 +114,16 @@ impl Rules {
 
     /// The receipt, if it is evidence for or against a key under this id. It needs no signature where tags are trusted anyway.
     pub fn trusted_receipt(&self, id: &str, instance: &Instance) -> Option<Receipt> {
-        match self.admission_as(id, instance) {
-            Admission::Inventory | Admission::Tag => self.receipt_of(instance),
-            Admission::Console | Admission::Preseed => self.signed_receipt(instance),
+        if self.admission_as(id, instance).trusts_tags() {
+            self.receipt_of(instance)
+        } else {
+            self.signed_receipt(instance)
         }
     }
 
     /// Whether the instance's signed receipt shows that this key joined on the proof that its group wants.
     pub fn joined_on_proof(&self, id: &MinionId, key: Fingerprint, instance: &Instance) -> bool {
-        let proof = match self.admission_as(id, instance) {
-            Admission::Inventory => return false,
-            Admission::Tag => Evidence::Tag,
-            Admission::Console => Evidence::Console,
-            Admission::Preseed => Evidence::Preseed,
-        };
+        let Some(proof) = self.admission_as(id, instance).proof() else { return false };
         self.signed_receipt(instance).is_some_and(|receipt| receipt.is_for(id, key) && receipt.evidence == proof)
     }
 

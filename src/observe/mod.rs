@@ -13,7 +13,7 @@ use std::{
 use futures::{StreamExt, stream};
 use jiff::SignedDuration;
 
-pub use self::scopes::{Patience, ask_each};
+pub use self::scopes::{Timeout, ask_each};
 use self::{cache::LookupCache, consoles::Consoles, scaling::ScalingObserver};
 use crate::{
     background::Background,
@@ -22,7 +22,7 @@ use crate::{
         Admission, Console, Failure, Fault, Fingerprint, Fleet, Instance, InstanceId, Inventory, KeyState, MinionId,
         Query, Rules, Scope, State, Watched,
     },
-    plan::{self, Asked, Intent, MasterKeys, NewInstances, Plan, Reads, StateChange, Wants},
+    plan::{self, Asked, Intent, MasterKeys, MissingReads, NewInstances, Plan, Reads, StateChange},
     ports::Cloud,
 };
 
@@ -96,8 +96,8 @@ impl<'a, C: Cloud> Observer<'a, C> {
         } else if intent.lists_the_fleet() {
             let is_preseeding = rules.admission == Admission::Preseed;
             let keeps_others_waiting = self.watched.scopes.len() > 1 && (has_pending || is_preseeding);
-            let patience = if keeps_others_waiting && reads.hurries { Patience::Short } else { Patience::Full };
-            self.everything(is_preseeding, patience, &mut observed).await;
+            let limit = if keeps_others_waiting && reads.hurries { Timeout::Short } else { Timeout::Full };
+            self.everything(is_preseeding, limit, &mut observed).await;
         }
         self.waiting(&mut observed).await;
         observed
@@ -112,31 +112,37 @@ impl<'a, C: Cloud> Observer<'a, C> {
             }
         }
         for (scope, ids) in missing {
-            self.ask([&scope], &Vec::from_iter(Query::by_id(&ids)), Patience::Short, observed).await;
+            self.ask([&scope], &Vec::from_iter(Query::by_id(&ids)), Timeout::Short, observed).await;
         }
     }
 
     /// Fetches what a plan lacked of AWS, and returns whether there was any.
-    pub async fn fetch(&mut self, rules: &Rules, intent: &Intent, wants: &Wants, observed: &mut Observation) -> bool {
-        if !wants.ids.is_empty() || !wants.names.is_empty() || !wants.proofs.is_empty() {
-            self.search(rules, intent, wants, observed).await;
-        } else if !wants.holders.is_empty() {
-            self.holders(rules, intent, &wants.holders, observed).await;
+    pub async fn fetch(
+        &mut self,
+        rules: &Rules,
+        intent: &Intent,
+        missing: &MissingReads,
+        observed: &mut Observation,
+    ) -> bool {
+        if !missing.ids.is_empty() || !missing.names.is_empty() || !missing.proofs.is_empty() {
+            self.search(rules, intent, missing, observed).await;
+        } else if !missing.holders.is_empty() {
+            self.holders(rules, intent, &missing.holders, observed).await;
         } else {
             return false;
         }
         true
     }
 
-    async fn everything(&self, is_preseeding: bool, patience: Patience, observed: &mut Observation) {
+    async fn everything(&self, is_preseeding: bool, limit: Timeout, observed: &mut Observation) {
         let scopes = Vec::from_iter(self.watched.scopes.iter().map(|scope| (scope, ())));
         // The parameters go first: a lock that is older than the inventory has its receipt in it, if it has one.
         let ask = async |scope: &Scope, (): &()| {
             let parameters = if is_preseeding { Some(self.cloud.parameters(scope).await) } else { None };
             (parameters, self.cloud.instances(scope, &Query::All).await)
         };
-        for ((scope, ()), answer) in scopes.iter().zip(ask_each(&scopes, patience, self.clock, ask).await) {
-            observed.inventory.is_cut_short |= answer.is_none() && patience == Patience::Short;
+        for ((scope, ()), answer) in scopes.iter().zip(ask_each(&scopes, limit, self.clock, ask).await) {
+            observed.inventory.is_cut_short |= answer.is_none() && limit == Timeout::Short;
             let (parameters, instances) = answer.unwrap_or_else(|| (None, Err(scope.too_slow())));
             match parameters {
                 Some(Ok(all)) => {
@@ -171,9 +177,9 @@ impl<'a, C: Cloud> Observer<'a, C> {
         let new = observed.asked.new.then(|| Query::StartedBetween(now - rules.key_wait, now));
         // The new instances are mostly the ones in question, which then need no call of their own.
         let (first, later) = if new.is_some() { (dead, None) } else { (None, dead) };
-        self.ask([scope], &Vec::from_iter(new.into_iter().chain(first)), Patience::Full, observed).await;
+        self.ask([scope], &Vec::from_iter(new.into_iter().chain(first)), Timeout::Full, observed).await;
         let queries = Vec::from_iter(Query::by_id(&observed.missing(own_and_fresh())).chain(later));
-        self.ask([scope], &queries, Patience::Full, observed).await;
+        self.ask([scope], &queries, Timeout::Full, observed).await;
 
         observed.asked.has_failed = observed.inventory.failed_scopes.contains(scope);
         let may_be_a_zone = observed.failures.last().is_some_and(|failure| failure.fault.is_transient());
@@ -192,8 +198,8 @@ impl<'a, C: Cloud> Observer<'a, C> {
     }
 
     /// Asks every scope that could have them for these instances, names and proofs.
-    async fn search(&mut self, rules: &Rules, intent: &Intent, wants: &Wants, observed: &mut Observation) {
-        let (Wants { ids, names, proofs, .. }, watched) = (wants, self.watched);
+    async fn search(&mut self, rules: &Rules, intent: &Intent, missing: &MissingReads, observed: &mut Observation) {
+        let (MissingReads { ids, names, proofs, .. }, watched) = (missing, self.watched);
         let leads_nowhere = |fleet: &Fleet, name: &MinionId| fleet.candidates(name).all().is_empty();
         let fleet = Fleet::new(rules, &observed.inventory);
         let is_junk = |name: &MinionId| self.cache.unknown_names.get(name).is_some() && leads_nowhere(&fleet, name);
@@ -214,11 +220,11 @@ impl<'a, C: Cloud> Observer<'a, C> {
         };
         if let Some(event) = intent.event() {
             let own = slice::from_ref(&event.scope).iter().filter(|scope| is_concerned(scope));
-            self.ask(own, &queries, Patience::Full, observed).await;
+            self.ask(own, &queries, Timeout::Full, observed).await;
             self.ask_elsewhere(event, is_concerned, &queries, observed).await;
             observed.asked.has_failed = observed.inventory.failed_scopes.contains(&event.scope);
         } else {
-            self.ask(watched.scopes.iter().filter(|scope| is_concerned(scope)), &queries, Patience::Full, observed)
+            self.ask(watched.scopes.iter().filter(|scope| is_concerned(scope)), &queries, Timeout::Full, observed)
                 .await;
         }
 
@@ -247,7 +253,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
         for scope in &others {
             self.cache.failed_scopes.get(scope).into_iter().for_each(|failure| observed.fail(scope, failure.clone()));
         }
-        for (scope, failure) in self.ask(others, queries, Patience::Short, observed).await {
+        for (scope, failure) in self.ask(others, queries, Timeout::Short, observed).await {
             self.cache.failed_scopes.insert(scope, failure);
         }
     }
@@ -257,7 +263,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
         &self,
         scopes: impl IntoIterator<Item = &Scope>,
         queries: &[Query],
-        patience: Patience,
+        limit: Timeout,
         observed: &mut Observation,
     ) -> Vec<(Scope, Failure)> {
         let scopes = scopes.into_iter().filter(|scope| !observed.inventory.failed_scopes.contains(scope));
@@ -274,7 +280,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
             (found, None)
         };
         let mut failed = Vec::new();
-        for ((scope, ()), answer) in scopes.iter().zip(ask_each(&scopes, patience, self.clock, ask).await) {
+        for ((scope, ()), answer) in scopes.iter().zip(ask_each(&scopes, limit, self.clock, ask).await) {
             let (found, failure) = answer.unwrap_or_else(|| (Vec::new(), Some(scope.too_slow())));
             observed.add(found);
             failed.extend(failure.map(|failure| ((*scope).clone(), failure)));
@@ -298,7 +304,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
             let new = (seen < RECEIPT_LAG).then(|| Query::StartedBetween(now - RECEIPT_LAG, now - seen));
             let here = Vec::from_iter(keys.iter().filter(|key| key.0 == *scope).map(|key| key.1));
             let queries = Vec::from_iter(Query::by_key(&here, Query::Holding).chain(new));
-            self.ask([scope], &queries, if is_own { Patience::Full } else { Patience::Short }, observed).await;
+            self.ask([scope], &queries, if is_own { Timeout::Full } else { Timeout::Short }, observed).await;
         }
         observed.inventory.holders.extend(keys.iter().cloned());
     }
@@ -319,12 +325,12 @@ impl<'a, C: Cloud> Observer<'a, C> {
             None => (None, if hurries { CONSOLES_BEFORE_A_DELETE } else { CONSOLES_FOR_A_SWEEP }),
         };
         let Observation { inventory, failures, asked, console_reads, .. } = observed;
-        let ids = self.consoles.due(&plan.wants.consoles, own, reads.consoles_due);
+        let ids = self.consoles.due(&plan.missing.consoles, own, reads.consoles_due);
         let ids = ids.into_iter().take(limit.saturating_sub(*console_reads));
         let chosen = Vec::from_iter(ids.filter_map(|id| Some((&inventory.instances.get(id)?.scope, id))));
         let cloud = self.cloud;
         let read = async |scope: &Scope, id: &&InstanceId| cloud.console(scope, id).await;
-        for ((scope, id), shown) in chosen.iter().zip(ask_each(&chosen, Patience::Full, self.clock, read).await) {
+        for ((scope, id), shown) in chosen.iter().zip(ask_each(&chosen, Timeout::Full, self.clock, read).await) {
             let shown = shown.unwrap_or_else(|| Err(scope.too_slow()));
             self.consoles.record(
                 id,
@@ -336,7 +342,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
 
         let before = (inventory.consoles.len(), inventory.is_cut_short);
         asked.has_unread_consoles = false;
-        for id in plan.wants.consoles.keys() {
+        for id in plan.missing.consoles.keys() {
             let Some((shown, next)) = self.consoles.last(id) else {
                 asked.has_unread_consoles = true;
                 continue;

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     cache::Recent,
-    scopes::{Patience, ask_each},
+    scopes::{Timeout, ask_each},
 };
 use crate::{
     background::Background,
@@ -108,9 +108,9 @@ impl<'a, C: Cloud> ScalingObserver<'a, C> {
 
         let (asked, cloud) = (Vec::from_iter(asked), self.cloud);
         let ask = async |scope: &Scope, ids: &Vec<InstanceId>| cloud.members(scope, (!lists_all).then_some(ids)).await;
-        let patience = if lists_all { Patience::Full } else { Patience::Short };
+        let limit = if lists_all { Timeout::Full } else { Timeout::Short };
         let mut waiting = Vec::new();
-        for ((scope, ids), answer) in asked.iter().zip(ask_each(&asked, patience, self.clock, ask).await) {
+        for ((scope, ids), answer) in asked.iter().zip(ask_each(&asked, limit, self.clock, ask).await) {
             match answer.unwrap_or_else(|| Err(scope.too_slow())) {
                 Ok(members) => {
                     scaling.not_waiting.extend(ids.iter().map(|id| (id.clone(), None)));
@@ -158,7 +158,7 @@ impl<'a, C: Cloud> ScalingObserver<'a, C> {
         let (groups, cloud) = (Vec::from_iter(groups.into_iter().filter(is_new)), self.cloud);
         let ask = async |scope: &Scope, group: &&String| cloud.hooks(scope, group).await;
         let mut failures = Vec::new();
-        for ((scope, group), answer) in groups.iter().zip(ask_each(&groups, Patience::Short, self.clock, ask).await) {
+        for ((scope, group), answer) in groups.iter().zip(ask_each(&groups, Timeout::Short, self.clock, ask).await) {
             match answer.unwrap_or_else(|| Err(scope.too_slow())) {
                 Ok(mut hooks) => {
                     hooks.retain(|hook| rules.answers(hook));

@@ -18,11 +18,11 @@ const AT_LEAST: usize = 4;
 const OVERDUE: (Duration, usize) = (Duration::from_secs(2), 4);
 /// How long all the calls may take together.
 const LIMIT: Duration = Duration::from_secs(180);
-/// How long `Patience::Short` waits for a next answer.
+/// How long `Timeout::Short` waits for a next answer.
 const SHORT: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
+pub enum Timeout {
     Full,
     /// Keys are waiting, so the scopes that are left count as failed once no answer has come for a while.
     Short,
@@ -31,7 +31,7 @@ pub enum Patience {
 /// Gives an answer for each question, in order. `None` is one that was not waited for.
 pub async fn ask_each<Q, T>(
     questions: &[(&Scope, Q)],
-    patience: Patience,
+    wait: Timeout,
     clock: Clock,
     ask: impl AsyncFn(&Scope, &Q) -> T,
 ) -> Vec<Option<T>> {
@@ -52,7 +52,7 @@ pub async fn ask_each<Q, T>(
 
     let mut answers = Vec::from_iter(questions.iter().map(|_| None));
     let end = Instant::now() + LIMIT.min(clock.time_left());
-    let limit = || if patience == Patience::Short { end.min(Instant::now() + SHORT) } else { end };
+    let limit = || if wait == Timeout::Short { end.min(Instant::now() + SHORT) } else { end };
     for done in 0..questions.len() {
         tracing::debug!("Waiting for EC2 ({done} of {})", questions.len());
         let Ok(Some((n, answer))) = timeout_at(limit(), arriving.next()).await else { break };

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{MasterPlan, Shows, Urgency, View, Wants, admit, group, proof::Proof};
+use super::{MasterPlan, MissingReads, Shows, Urgency, View, eligible, group, proof::Proof};
 use crate::model::{Decision, Hold, Ignore, KeyState, MinionId, Verdict};
 
 /// Until this age, a key that only waits for EC2 or for a proof is on its way in. A busy fleet always has some.
@@ -55,9 +55,10 @@ pub fn admit(id: &MinionId, decision: &Decision) -> Option<String> {
 }
 
 fn has_readable_proof(view: &View, decision: &Decision) -> bool {
-    let instance = decision.instance_id.as_ref().and_then(|id| view.inventory.instances.get(id));
+    let instance = view.instance_of(decision);
     let id = decision.minion_id.as_deref().and_then(|name| name.parse().ok());
-    let is_readable = |(instance, id)| Proof::of(view, &id, instance, Urgency::Upkeep, &mut Wants::default()).is_ok();
+    let is_readable =
+        |(instance, id)| Proof::of(view, &id, instance, Urgency::Upkeep, &mut MissingReads::default()).is_ok();
     instance.zip(id).is_some_and(is_readable)
 }
 
@@ -77,13 +78,13 @@ fn delete(id: &MinionId) -> String {
 
 fn is_stuck(view: &View, decision: &Decision) -> bool {
     let (Verdict::Hold(reason), Some(KeyState::Pending)) = (decision.verdict, decision.key_state) else { return false };
-    let Some(instance) = decision.instance_id.as_ref().and_then(|id| view.inventory.instances.get(id)) else {
+    let Some(instance) = view.instance_of(decision) else {
         // The name fits several live instances.
         return reason == Hold::Ambiguous;
     };
     let may_pass = matches!(reason, Hold::NoProof | Hold::NotRunning | Hold::Unknown);
     let is_booting = may_pass && instance.age(view.now) < TIME_TO_BOOT;
     // One that is in no group may just have been forgotten.
-    let is_kept_out = !admit::passes_policy(view, instance) || group::is_never(view, instance);
+    let is_kept_out = !eligible::passes_policy(view, instance) || group::is_never(view, instance);
     !(instance.state.is_dead() || is_kept_out || is_booting)
 }

@@ -1,11 +1,8 @@
 //! What an instance's group means for its keys. Groups decide who joins, and never who stays.
 
-use super::{
-    MasterPlan, View,
-    case::{Stop, stop},
-};
+use super::{MasterPlan, Stop, View, stop};
 use crate::model::{
-    Check, CheckOutcome, Decision, Group, GroupChange, Hold, Instance, KeyState, Membership, Template, some_of,
+    Check, CheckOutcome, Decision, Facts, Group, GroupChange, Hold, Instance, KeyState, Membership, Template, some_of,
 };
 
 const CHECK: &str = "group";
@@ -13,6 +10,12 @@ const CHECK: &str = "group";
 /// Whether the groups let the instance be a minion. A stack without groups lets any.
 pub fn admits(view: &View, instance: &Instance) -> bool {
     !view.rules.ids_of(instance).0.is_empty()
+}
+
+/// The facts for a key that is about to be accepted, or made.
+pub fn first_facts(view: &View, instance: &Instance, is_earned: bool) -> Option<Facts> {
+    let group = || view.rules.group_of(instance).filter(|_| is_earned);
+    view.rules.salt_extension.then(|| Facts::of(instance, Membership::of(group())))
 }
 
 /// Whether it is in a group that keeps it out on purpose.
@@ -72,9 +75,7 @@ fn show_earlier_groups(view: &View, subject: &str, instance: &Instance, plan: &m
 /// Gives each decision its group and, when other groups are being tried, what they would change.
 pub fn label(view: &View, plan: &mut MasterPlan) {
     for decision in plan.steps.iter_mut().map(|step| &mut step.decision) {
-        let Some(instance) = decision.instance_id.as_ref().and_then(|id| view.inventory.instances.get(id)) else {
-            continue;
-        };
+        let Some(instance) = view.instance_of(decision) else { continue };
         // EC2 drops much of what a dead instance was matched on, so its key must bear the group out.
         let is_borne_out = |group: &&Group| {
             let has_shape = |id: &str| group.templates.0.iter().any(|template| template.has_shape(id));

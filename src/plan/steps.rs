@@ -4,11 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Shows, View, case::Stop, hooks::Standing};
+use super::{Shows, View};
 use crate::model::{
     Check, CheckOutcome, Decision, Facts, Failure, Fingerprint, HookDecision, Instance, InstanceId, KeyState,
-    KeyWithFacts, MinionId, Order, PreseedParameter, Receipt, Scope,
+    KeyWithFacts, MinionId, Order, PreseedParameter, Receipt, Scope, Verdict,
 };
+
+/// Why a key goes no further.
+pub type Stop = (Verdict, String);
+
+pub fn stop<T>(verdict: impl Into<Verdict>, detail: impl Into<String>) -> Result<T, Stop> {
+    Err((verdict.into(), detail.into()))
+}
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -18,7 +25,7 @@ pub struct Plan {
     pub adoptions: Vec<(Scope, Receipt)>,
     /// `None` if the pass did not decide on lifecycle hooks.
     pub hooks: Option<HookPlan>,
-    pub wants: Wants,
+    pub missing: MissingReads,
 }
 
 #[derive(Debug, Default)]
@@ -44,15 +51,14 @@ pub struct MasterPlan {
     /// Recorded only for `explain`.
     pub checks: Option<Vec<Check>>,
     pub warnings: Vec<Failure>,
-    pub(super) standings: BTreeMap<InstanceId, Standing>,
-    pub(super) wants: Wants,
+    pub(super) missing: MissingReads,
 }
 
 /// What the plan lacked.
 #[derive(Debug, Default)]
-pub struct Wants {
+pub struct MissingReads {
     /// Keys to read the fingerprints of, by their master's name.
-    pub prints: BTreeMap<String, BTreeSet<MinionId>>,
+    pub keys: BTreeMap<String, BTreeSet<MinionId>>,
     /// Instances to ask every scope for.
     pub ids: BTreeSet<InstanceId>,
     /// Name-only ids to ask every scope for, by fit and by receipt.
@@ -134,18 +140,26 @@ impl Plan {
         steps.any(|step| matches!(step.write.as_deref(), Some(Write::Delete(_))))
     }
 
+    /// The first order for a minion stands: a record that is replaced needs no closing.
+    pub(super) fn order(&mut self, view: &View, order: Order) {
+        if let Some(plan) = self.masters.get_mut(view.master.name) {
+            plan.jobs_as_of.clone_from(&view.master.jobs.as_of);
+            plan.orders.entry(order.id.clone()).or_insert(order);
+        }
+    }
+
     pub(super) fn add(&mut self, view: &View, mut plan: MasterPlan) {
         let master = view.master.name;
         let event_id = view.intent.event().and_then(|event| event.id.clone());
         for Step { decision, write, announce } in &mut plan.steps {
             (decision.master, decision.event_id) = (Some(master.into()), event_id.clone());
             decision.origin = view.intent.origin;
-            let instance = || view.inventory.instances.get(decision.instance_id.as_ref()?).cloned();
+            let instance = || view.instance_of(decision).cloned();
             let changes_a_key = !matches!(write.as_deref(), None | Some(Write::Bind(_)));
             *announce = (view.rules.salt_events && changes_a_key).then(|| instance().into());
         }
         plan.checks.iter_mut().flatten().for_each(|check| check.master = Some(master.into()));
-        self.wants.extend(std::mem::take(&mut plan.wants));
+        self.missing.extend(std::mem::take(&mut plan.missing));
         self.masters.insert(master.into(), plan);
     }
 }
@@ -200,9 +214,9 @@ impl Step {
     }
 }
 
-impl Wants {
-    pub(super) fn extend(&mut self, Self { prints, ids, names, proofs, holders, consoles }: Self) {
-        prints.into_iter().for_each(|(master, ids)| self.prints.entry(master).or_default().extend(ids));
+impl MissingReads {
+    pub(super) fn extend(&mut self, Self { keys, ids, names, proofs, holders, consoles }: Self) {
+        keys.into_iter().for_each(|(master, ids)| self.keys.entry(master).or_default().extend(ids));
         self.ids.extend(ids);
         self.names.extend(names);
         self.proofs.extend(proofs);
@@ -211,8 +225,8 @@ impl Wants {
     }
 
     /// Returns whether it was not wanted yet.
-    pub(super) fn print(&mut self, master: &str, id: MinionId) -> bool {
-        self.prints.entry(master.into()).or_default().insert(id)
+    pub(super) fn key(&mut self, master: &str, id: MinionId) -> bool {
+        self.keys.entry(master.into()).or_default().insert(id)
     }
 
     pub(super) fn console(&mut self, id: InstanceId, urgency: Urgency) {

@@ -166,7 +166,7 @@ impl<'a, M: Master> Masters<'a, M> {
     }
 
     /// Reads the keys that were not asked for before, and returns whether there were any.
-    pub async fn print(&mut self, wanted: &BTreeMap<String, BTreeSet<MinionId>>) -> bool {
+    pub async fn read_keys(&mut self, wanted: &BTreeMap<String, BTreeSet<MinionId>>) -> bool {
         tracing::debug!("Reading keys");
         let (clock, mut called) = (self.clock, Vec::new());
         for (n, link) in self.links.iter_mut().enumerate() {
@@ -174,7 +174,7 @@ impl<'a, M: Master> Masters<'a, M> {
             let (master, ids) =
                 (link.master, Vec::from_iter(wanted.filter(|id| link.printed.insert((*id).clone())).cloned()));
             if !ids.is_empty() {
-                let print = async move { clock.bound_salt(master.print(&ids)).await };
+                let print = async move { clock.bound_salt(master.read_keys(&ids)).await };
                 link.call(&self.background, async { print.await.map_or_else(Reply::Failed, Reply::Printed) });
                 called.push(n);
             }

@@ -36,8 +36,8 @@ pub async fn run<'a, M: Master, C: Cloud>(
                 plan::plan(rules, intent, &Snapshot { masters: &masters.keys(), inventory: &seen.inventory, now });
             // Each kind of answer may call for more of the next, so this order takes the fewest calls.
             let has_fetched = rounds.next().is_some()
-                && (observer.fetch(rules, intent, &plan.wants, &mut seen).await
-                    || masters.print(&plan.wants.prints).await
+                && (observer.fetch(rules, intent, &plan.missing, &mut seen).await
+                    || masters.read_keys(&plan.missing.keys).await
                     || observer.read_consoles(intent, &plan, reads, &mut seen).await);
             if !has_fetched {
                 break plan;

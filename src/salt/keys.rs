@@ -44,7 +44,7 @@ impl<V: SecretStore> Master for SaltApi<V> {
         Ok(listed)
     }
 
-    async fn print(&self, ids: &[MinionId]) -> Fallible<Keys> {
+    async fn read_keys(&self, ids: &[MinionId]) -> Fallible<Keys> {
         match self.extension() {
             Some(extension) => extension.print(ids).await,
             None => self.print_each(ids).await,

@@ -270,7 +270,7 @@ impl Master for SimMaster {
         self.call(Op::Run, names(orders.iter().map(|order| &order.id)), write).await.map(drop)
     }
 
-    async fn print(&self, ids: &[MinionId]) -> Fallible<Keys> {
+    async fn read_keys(&self, ids: &[MinionId]) -> Fallible<Keys> {
         self.call(Op::Print, names(ids), |_| ()).await
     }
 

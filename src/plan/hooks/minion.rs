@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::Finding;
 use crate::{
     model::{Hold, Ignore, InstanceId, KeyState, MinionId, Transition, Verdict, Wait, Waiting},
-    plan::{Listing, MasterPlan, Plan, View, case::Case},
+    plan::{InstanceKeys, Listing, MasterPlan, View, states::Finding},
 };
 
 /// What one master's plan says of a waiting instance's key.
 #[derive(Debug)]
-pub enum Standing {
+pub enum KeyVerdict {
     Accepted(MinionId),
     /// It is accepted, and another key has been denied in its place.
     Contested(MinionId),
@@ -21,7 +20,9 @@ pub enum Standing {
     InDoubt,
 }
 
-pub fn standings(view: &View, cases: &[Case], plan: &MasterPlan) -> BTreeMap<InstanceId, Standing> {
+pub type KeyVerdicts = BTreeMap<InstanceId, KeyVerdict>;
+
+pub fn key_verdicts(view: &View, instances: &[InstanceKeys], plan: &MasterPlan) -> KeyVerdicts {
     let waiting = &view.inventory.scaling.waiting;
     let mut decisions = BTreeMap::<_, Vec<_>>::new();
     for decision in plan.steps.iter().map(|step| &step.decision).filter(|one| one.key_state.is_some()) {
@@ -29,26 +30,26 @@ pub fn standings(view: &View, cases: &[Case], plan: &MasterPlan) -> BTreeMap<Ins
             decisions.entry(id).or_default().push(decision);
         }
     }
-    let standing = |case: &Case| {
-        let decisions = decisions.get(&case.instance.id).map_or(&[][..], Vec::as_slice);
+    let verdict_of = |keys: &InstanceKeys| {
+        let decisions = decisions.get(&keys.instance.id).map_or(&[][..], Vec::as_slice);
         let on = |name: &str| decisions.iter().find(|one| one.is_on(name)).map(|one| one.verdict);
-        let accepted = Vec::from_iter(case.accepted());
+        let accepted = Vec::from_iter(keys.accepted());
         match (&accepted[..], accepted.first().and_then(|name| name.parse().ok().zip(on(name)))) {
             ([], _) => {
                 let coming = decisions.iter().find(|one| matches!(one.verdict, Verdict::Accept(_)));
                 let held = decisions.iter().find(|one| one.key_state != Some(KeyState::Accepted));
                 (coming.and_then(|one| one.minion_id.as_ref()?.parse().ok()))
-                    .map_or(Standing::NoKey(held.map(|one| one.verdict.reason())), Standing::BeingAccepted)
+                    .map_or(KeyVerdict::NoKey(held.map(|one| one.verdict.reason())), KeyVerdict::BeingAccepted)
             }
             ([_], Some((id, Verdict::Keep(_) | Verdict::Ignore(Ignore::Protected | Ignore::Unmanaged)))) => {
-                Standing::Accepted(id)
+                KeyVerdict::Accepted(id)
             }
-            ([_], Some((id, Verdict::Hold(Hold::Conflict)))) => Standing::Contested(id),
-            _ => Standing::InDoubt,
+            ([_], Some((id, Verdict::Hold(Hold::Conflict)))) => KeyVerdict::Contested(id),
+            _ => KeyVerdict::InDoubt,
         }
     };
-    let cases = cases.iter().filter(|case| waiting.contains_key(&case.instance.id));
-    cases.map(|case| (case.instance.id.clone(), standing(case))).collect()
+    let instances = instances.iter().filter(|keys| waiting.contains_key(&keys.instance.id));
+    instances.map(|keys| (keys.instance.id.clone(), verdict_of(keys))).collect()
 }
 
 /// One instance's keys on all masters.
@@ -64,19 +65,18 @@ pub struct Minion<'a> {
 }
 
 impl<'a> Minion<'a> {
-    pub fn of(id: &InstanceId, views: &'a [View<'a>], plan: &Plan) -> Self {
-        let (asked, unasked): (Vec<&View>, Vec<&View>) =
-            views.iter().partition(|view| view.master.listing == Listing::Current);
+    pub fn of(id: &InstanceId, views: &'a [View<'a>], asked: &[(&'a View<'a>, KeyVerdicts)]) -> Self {
+        let unasked = Vec::from_iter(views.iter().filter(|view| view.master.listing != Listing::Current));
         let (mut keys, mut coming, mut held_as, mut has_none) = (Vec::new(), None, None, !asked.is_empty());
-        for view in asked {
-            let standing = plan.masters.get(view.master.name).and_then(|plan| plan.standings.get(id));
-            has_none &= matches!(standing, Some(Standing::NoKey(_)));
-            match standing {
-                Some(Standing::Accepted(name)) => keys.push((view, name.clone(), false)),
-                Some(Standing::Contested(name)) => keys.push((view, name.clone(), true)),
-                Some(Standing::BeingAccepted(name)) => coming = Some(name.clone()),
-                Some(Standing::NoKey(reason)) => held_as = held_as.or(*reason),
-                Some(Standing::InDoubt) | None => {}
+        for &(view, ref verdicts) in asked {
+            let verdict_of = verdicts.get(id);
+            has_none &= matches!(verdict_of, Some(KeyVerdict::NoKey(_)));
+            match verdict_of {
+                Some(KeyVerdict::Accepted(name)) => keys.push((view, name.clone(), false)),
+                Some(KeyVerdict::Contested(name)) => keys.push((view, name.clone(), true)),
+                Some(KeyVerdict::BeingAccepted(name)) => coming = Some(name.clone()),
+                Some(KeyVerdict::NoKey(reason)) => held_as = held_as.or(*reason),
+                Some(KeyVerdict::InDoubt) | None => {}
             }
         }
         Self { keys, unasked, coming, held_as, has_none }
@@ -101,7 +101,7 @@ impl<'a> Minion<'a> {
         let explain = Some(format!("saltgate explain {}", wait.instance_id));
         match (self.has_none, wait.transition) {
             _ if self.coming.is_some() => Finding::waiting("its key is due to be accepted", true),
-            (true, Transition::Terminate) if !is_patient => Finding::continued("its minion has no accepted key"),
+            (true, Transition::Terminate) if !is_patient => Finding::over("its minion has no accepted key"),
             _ if !self.unasked.is_empty() => {
                 Finding::waiting("a master did not answer, and may have its key", is_expected)
             }

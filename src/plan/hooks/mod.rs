@@ -1,48 +1,22 @@
 //! Lifecycle hooks: which waiting instances may go on, and what their masters are to do meanwhile.
 
 mod minion;
-mod states;
 mod wait;
 
 use jiff::SignedDuration;
 
-pub use self::minion::{Standing, standings};
-use self::{minion::Minion, states::Progress};
-use super::{HookPlan, Listing, Plan, View};
-use crate::model::{
-    HookDecision, HookOutcome, JobAction, JobStatus, MinionId, Order, Transition, Wait, WaitState, Waiting,
+pub use self::minion::key_verdicts;
+use self::minion::{KeyVerdicts, Minion};
+use super::{
+    HookPlan, HookWork, Listing, Plan, View,
+    states::{Finding, Stage, StateRun},
 };
+use crate::model::{HookDecision, HookOutcome, JobAction, JobStatus, Order, Transition, Wait, WaitState, Waiting};
 
 /// How long a master that does not answer holds up what it might know better.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
-/// Where one instance stands, on all of its hooks for one transition.
-struct Finding {
-    outcome: HookOutcome,
-    detail: String,
-    /// The next passes can expect it to change.
-    is_under_way: bool,
-    minion: Option<MinionId>,
-    /// With the master that runs it.
-    job: Option<(String, String)>,
-    fix: Option<String>,
-}
-
-impl Finding {
-    fn new(outcome: HookOutcome, detail: impl Into<String>) -> Self {
-        Self { outcome, detail: detail.into(), is_under_way: false, minion: None, job: None, fix: None }
-    }
-
-    fn continued(detail: impl Into<String>) -> Self {
-        Self::new(HookOutcome::Continued, detail)
-    }
-
-    fn waiting(detail: impl Into<String>, is_under_way: bool) -> Self {
-        Self { is_under_way, ..Self::new(HookOutcome::Waiting, detail) }
-    }
-}
-
-pub fn decide(views: &[View], plan: &mut Plan) {
+pub fn decide(views: &[View], verdicts: &[(&View, KeyVerdicts)], plan: &mut Plan) {
     let Some(view) = views.first().filter(|view| view.intent.serves_hooks(view.rules)) else { return };
     // A later pass for a slow master cannot write to the others.
     if views.iter().any(|view| view.master.listing == Listing::ReadOnly) {
@@ -50,7 +24,7 @@ pub fn decide(views: &[View], plan: &mut Plan) {
     }
     let (mut hooks, mut lacks_an_event) = (HookPlan::default(), false);
     for (id, waiting) in &view.inventory.scaling.waiting {
-        let minion = Minion::of(id, views, plan);
+        let minion = Minion::of(id, views, verdicts);
         if !view.intent.is_about(id, minion.names()) {
             continue;
         }
@@ -69,7 +43,7 @@ pub fn decide(views: &[View], plan: &mut Plan) {
                 Finding::waiting(format!("it is in {state}, and only its event says which way it is going"), false)
             }
         };
-        hooks.under_way.extend(finding.is_under_way.then(|| id.clone()));
+        hooks.under_way.extend((finding.stage == Stage::UnderWay).then(|| id.clone()));
         let is_seen = finding.minion.clone().or_else(|| minion.names().next().cloned());
         hooks.decisions.extend(listed.into_iter().map(|hook| HookDecision {
             instance_id: id.clone(),
@@ -79,7 +53,11 @@ pub fn decide(views: &[View], plan: &mut Plan) {
             auto_scaling_group: waiting.group.clone(),
             hook: hook.name.clone(),
             transition: hook.transition,
-            outcome: finding.outcome,
+            outcome: match finding.stage {
+                Stage::Over => HookOutcome::Continued,
+                Stage::UnderWay | Stage::Stalled => HookOutcome::Waiting,
+                Stage::Failed => HookOutcome::Failed,
+            },
             master: finding.job.as_ref().map(|job| job.1.clone()),
             jid: finding.job.as_ref().map(|job| job.0.clone()),
             detail: finding.detail.clone(),
@@ -100,20 +78,19 @@ fn judge(view: &View, waiting: &Waiting, wait: &Wait, minion: &Minion, plan: &mu
     let instance = view.inventory.instances.get(&wait.instance_id);
     let group = instance.and_then(|instance| view.rules.group_of(instance));
     if let Some(group) = group.filter(|group| group.admission.is_none() && (is_launch || minion.keys.is_empty())) {
-        return Finding::continued(format!("it is in the group {}, whose instances are not minions", group.name));
+        return Finding::over(format!("it is in the group {}, whose instances are not minions", group.name));
     }
     if !is_launch && !view.rules.salt_extension {
-        return Finding::continued("no states run without the extension");
+        return Finding::over("no states run without the extension");
     }
     let is_patient = !minion.unasked.is_empty() && waiting.seen_for < PATIENCE;
     match minion.usable(wait.transition) {
         keys if keys.is_empty() => minion.without_key(view, wait, waiting, is_patient),
-        _ if !view.rules.salt_extension => Finding::continued("its key is accepted"),
+        _ if !view.rules.salt_extension => Finding::over("its key is accepted"),
         keys => {
-            let progress = Progress { view, wait, keys: &keys, others: &minion.unasked, is_patient };
-            let (finding, orders) = progress.next();
-            orders.into_iter().for_each(|(master, order)| give(plan, master, order));
-            finding
+            let record = &|master, id: &_| wait::record(master, id, wait);
+            let is_retry = view.intent.hooks == HookWork::Retry;
+            StateRun { wait, record, keys: &keys, others: &minion.unasked, is_patient, is_retry }.advance(plan)
         }
     }
 }
@@ -132,7 +109,7 @@ fn mark_continued(wait: &Wait, minion: &Minion, plan: &mut Plan) {
     for (master, id, _) in &minion.keys {
         let job = wait::record(master, id, wait);
         if job.is_some_and(|job| matches!(job.status, JobStatus::Succeeded | JobStatus::Failed)) {
-            give(plan, master, Order { id: id.clone(), action: JobAction::MarkContinued, wait: wait.clone() });
+            plan.order(master, Order { id: id.clone(), action: JobAction::MarkContinued, wait: wait.clone() });
         }
     }
 }
@@ -141,15 +118,7 @@ fn mark_continued(wait: &Wait, minion: &Minion, plan: &mut Plan) {
 fn close_old_records(view: &View, plan: &mut Plan) {
     for (id, job) in &view.master.jobs.records {
         if wait::is_over(view, job) {
-            give(plan, view, Order { id: id.clone(), action: JobAction::Close, wait: job.wait.clone() });
+            plan.order(view, Order { id: id.clone(), action: JobAction::Close, wait: job.wait.clone() });
         }
-    }
-}
-
-/// The first order for a minion stands: a record that is replaced needs no closing.
-fn give(plan: &mut Plan, master: &View, order: Order) {
-    if let Some(plan) = plan.masters.get_mut(master.master.name) {
-        plan.jobs_as_of.clone_from(&master.master.jobs.as_of);
-        plan.orders.entry(order.id.clone()).or_insert(order);
     }
 }

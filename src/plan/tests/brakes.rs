@@ -26,7 +26,7 @@ fn an_orphan_waits_for_a_second_query() {
     let mut scene = with_orphans();
     (scene.inventory.asked, scene.inventory.named) = Default::default();
     assert_eq!(on_orphans(&scene), ["hold orphan"; 2]);
-    let Wants { ids, names, .. } = scene.plan().wants;
+    let MissingReads { ids, names, .. } = scene.plan().missing;
     assert_eq!((ids, names), ([OTHER.parse().unwrap()].into(), [WEB1.parse().unwrap()].into()));
 }
 

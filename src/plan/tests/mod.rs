@@ -5,9 +5,9 @@ mod brakes;
 mod fixes;
 mod groups;
 mod masters;
-mod opaque;
 mod order;
 mod ownership;
+mod unknown_names;
 
 use super::*;
 use crate::{

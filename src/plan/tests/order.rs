@@ -132,5 +132,5 @@ fn an_id_that_carries_two_instances_is_ambiguous() {
 fn a_key_is_held_until_its_fingerprint_is_read() {
     let scene = listed(instance(ID)).entry(Pending, ID, None);
     assert_eq!(scene.on(ID), "hold unknown");
-    assert_eq!(scene.plan().wants.prints[MASTER], [ID.parse().unwrap()].into());
+    assert_eq!(scene.plan().missing.keys[MASTER], [ID.parse().unwrap()].into());
 }

@@ -1,15 +1,11 @@
 //! The answer for an instance that was asked about, when no key speaks for it.
 
-use super::{
-    MasterPlan, StateChange, View, admit,
-    case::{Stop, stop},
-    claims, group, revoke,
-};
-use crate::model::{
-    Admission, Decision, Hold, Ignore, Instance, KeyState, Lookup, MinionId, State, advise_template, quoted,
+use crate::{
+    model::{Admission, Decision, Hold, Ignore, Instance, KeyState, Lookup, MinionId, State, advise_template, quoted},
+    plan::{MasterPlan, StateChange, Stop, View, eligible, group, stop},
 };
 
-pub fn subject(view: &View, plan: &mut MasterPlan) {
+pub fn judge(view: &View, plan: &mut MasterPlan) {
     let Some(id) = view.intent.subject() else { return };
     let lookup = view.lookup_nearby(&id);
     let decided = Vec::from_iter(plan.steps.iter().map(|step| &step.decision).filter(|one| one.is_about(&id)));
@@ -34,7 +30,7 @@ pub fn subject(view: &View, plan: &mut MasterPlan) {
         }
         Lookup::Absent if is_said_dead => nothing_to_revoke("gone"),
         Lookup::Absent => (Hold::NoInstance.into(), format!("EC2 does not list {id}")),
-        Lookup::Unknown | Lookup::NotAsked => claims::unknown(view),
+        Lookup::Unknown | Lookup::NotAsked => view.no_answer(),
     };
     plan.note(Decision::new(verdict, detail).on_id(&id, scope));
 }
@@ -48,10 +44,10 @@ fn listed(view: &View, instance: &Instance, plan: &mut MasterPlan) -> Stop {
         return nothing_to_revoke(instance.state);
     }
     let id = instance.id.as_str();
-    let passed = (plan.check(id, "expiry", revoke::unexpired(view, instance)))
+    let passed = (plan.check(id, "expiry", eligible::unexpired(view, instance)))
         .and(group::check(view, instance, None, plan))
-        .and(plan.check(id, "running", admit::running(instance)))
-        .and(plan.check(id, "policy", admit::policy(view, instance)));
+        .and(plan.check(id, "running", eligible::running(instance)))
+        .and(plan.check(id, "policy", eligible::policy(view, instance)));
     let (verdict, mut detail) = why_no_key(view, instance);
     if view.rules.admission_of(instance) == Admission::Preseed && instance.age(view.now) >= view.rules.window {
         detail += "; past AdmissionWindow, the master makes none for it";

@@ -1,40 +1,52 @@
-//! Sorting the keys into cases, and deciding on those that belong to no listed instance.
+//! The first stage: whose each key is. A key that is nobody's business, or whose owner is in doubt, goes no further.
 
-use std::{cell::OnceCell, collections::BTreeMap};
+mod by_name;
+mod uncovered;
+mod unknown_name;
 
-use super::{
-    MasterPlan, View,
-    case::{Case, Claim, Ownership, Stop, stop},
-    opaque, owner, revoke,
-    uncovered::Uncovered,
-};
+use std::collections::BTreeMap;
+
+use self::uncovered::Uncovered;
+use super::{InstanceKeys, MasterPlan, OwnedKey, Ownership, Stop, View, stop};
 use crate::model::{
-    Decision, Fleet, Hold, Ignore, Instance, InstanceId, Key, KeyState, Lookup, MinionId, NearFits, Rules, Template,
-    advise_template, some_of,
+    Decision, Fleet, Hold, Ignore, Instance, InstanceId, Key, KeyState, Lookup, MinionId, Rules, Template, Verdict,
+    some_of,
 };
+
+/// One master's keys, by whose they are.
+pub struct Owners<'a> {
+    /// Every listed instance, with or without keys.
+    pub instances: Vec<InstanceKeys<'a>>,
+    pub ownerless: Vec<Ownerless<'a>>,
+}
+
+/// An accepted key for which every scope was asked, and none has an instance.
+pub struct Ownerless<'a> {
+    pub owned: OwnedKey<'a>,
+    /// The instance id in its name, if it has one.
+    pub instance: Option<InstanceId>,
+    pub why: String,
+}
 
 struct Sorter<'a, 'p> {
     view: &'p View<'a>,
     plan: &'p mut MasterPlan,
     fleet: Fleet<'a>,
-    /// Most passes find no orphan, and need none.
-    near_fits: OnceCell<NearFits<'a>>,
     uncovered: Uncovered<'a>,
-    cases: BTreeMap<&'a InstanceId, Case<'a>>,
+    instances: BTreeMap<&'a InstanceId, InstanceKeys<'a>>,
+    ownerless: Vec<Ownerless<'a>>,
 }
 
-/// Returns a case for each listed instance.
-pub fn sort<'a>(view: &View<'a>, plan: &mut MasterPlan) -> Vec<Case<'a>> {
-    let cases = view.inventory.instances.iter().map(|(id, instance)| (id, Case::new(instance))).collect();
-    let fleet = Fleet::new(view.rules, view.inventory);
-    let uncovered = Uncovered::new(view.inventory);
-    let mut sorter = Sorter { view, plan, fleet, near_fits: OnceCell::new(), uncovered, cases };
+pub fn keys<'a>(view: &View<'a>, plan: &mut MasterPlan) -> Owners<'a> {
+    let instances = view.inventory.instances.iter().map(|(id, instance)| (id, InstanceKeys::new(instance))).collect();
+    let (fleet, uncovered) = (Fleet::new(view.rules, view.inventory), Uncovered::new(view.inventory));
+    let mut sorter = Sorter { view, plan, fleet, uncovered, instances, ownerless: Vec::new() };
     for (name, key) in view.master.best_known() {
         sorter.place(name, key);
     }
-    let mut cases = Vec::from_iter(sorter.cases.into_values());
-    cases.iter_mut().for_each(|case| case.claims.sort_by_key(|claim| claim.key.state()));
-    cases
+    let mut instances = Vec::from_iter(sorter.instances.into_values());
+    instances.iter_mut().for_each(|keys| keys.here.sort_by_key(|owned| owned.key.state()));
+    Owners { instances, ownerless: sorter.ownerless }
 }
 
 impl<'a> Sorter<'a, '_> {
@@ -69,19 +81,19 @@ impl<'a> Sorter<'a, '_> {
                 return self.leave(decision, name, &owners(&self.fleet));
             }
         };
-        let claim = Claim { master: self.view.master, id, key, ownership: Ownership::Carried };
+        let owned = OwnedKey { master: self.view.master, id, key, ownership: Ownership::Carried };
         match &carried[..] {
-            [] => self.by_name(name, claim),
+            [] => self.by_name(name, owned),
             // It may only look like an instance id, as a host named "deadbeef" does.
             [instance]
-                if is_name && matches!(inventory.lookup(instance), Lookup::Absent) && self.has_candidates(&claim) =>
+                if is_name && matches!(inventory.lookup(instance), Lookup::Absent) && self.has_candidates(&owned) =>
             {
-                self.by_name(name, claim);
+                self.by_name(name, owned);
             }
-            [instance] => self.by_id(claim, instance, is_name),
+            [instance] => self.by_id(owned, instance, is_name),
             several => {
                 let detail = format!("the id carries several instance ids: {}", some_of(several));
-                self.hold(name, &claim, (Hold::Ambiguous.into(), detail), &[]);
+                self.hold(name, &owned, (Hold::Ambiguous.into(), detail), &[]);
             }
         }
     }
@@ -98,75 +110,61 @@ impl<'a> Sorter<'a, '_> {
         }
     }
 
-    /// An orphan is a key that no live instance can own. Doubt keeps the key.
-    fn unless_in_doubt(&self, claim: &Claim, (verdict, detail): Stop) -> Stop {
-        let View { rules, inventory, .. } = *self.view;
-        let near_fits = || self.near_fits.get_or_init(|| NearFits::new(rules, inventory));
-        let Some((instance, why)) = verdict.is(Hold::Orphan).then(|| near_fits().find(&claim.id)).flatten() else {
-            return (verdict, detail);
-        };
-        let advice = advise_template(&claim.id, instance, rules);
-        let hint = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
-        let id = &instance.id;
-        (Hold::Ambiguous.into(), format!("it fits no live instance, but may be the key of {id}, since {why}{hint}"))
-    }
-
     /// Whether the name may lead to an instance.
-    fn has_candidates(&self, claim: &Claim) -> bool {
-        !self.view.inventory.knows(&claim.id)
-            || self.view.rules.templates.is_opaque(&claim.id)
-            || !self.fleet.candidates(&claim.id).all().is_empty()
+    fn has_candidates(&self, owned: &OwnedKey) -> bool {
+        !self.view.inventory.knows(&owned.id)
+            || self.view.rules.templates.is_opaque(&owned.id)
+            || !self.fleet.candidates(&owned.id).all().is_empty()
     }
 
-    fn by_id(&mut self, claim: Claim<'a>, id: &InstanceId, is_name: bool) {
+    fn by_id(&mut self, owned: OwnedKey<'a>, id: &InstanceId, is_name: bool) {
         let event = self.view.intent.event().filter(|event| event.instance == *id);
         // Absence may cost this key, so it counts only once every scope has answered.
-        let is_at_stake = claim.key.is(KeyState::Accepted);
+        let is_at_stake = owned.key.is(KeyState::Accepted);
         let lookup = if is_at_stake { self.view.inventory.lookup(id) } else { self.view.lookup_nearby(id) };
         let (verdict, detail) = match lookup {
-            Lookup::Found(instance) => return self.assign(claim, instance),
+            Lookup::Found(instance) => return self.assign(owned, instance),
             Lookup::NotAsked => {
-                if event.is_some() || is_name && !self.fleet.candidates(&claim.id).all().is_empty() {
-                    self.plan.wants.ids.insert(id.clone());
+                if event.is_some() || is_name && !self.fleet.candidates(&owned.id).all().is_empty() {
+                    self.plan.missing.ids.insert(id.clone());
                 }
                 return;
             }
-            Lookup::Unknown => unknown(self.view),
+            Lookup::Unknown => self.view.no_answer(),
             Lookup::Absent if is_at_stake => {
-                if revoke::absent(self.view, &claim, id, self.plan) {
-                    return;
-                }
-                self.unless_in_doubt(&claim, (Hold::Orphan.into(), format!("no watched account and region has {id}")))
+                let why = format!("no watched account and region has {id}");
+                return self.ownerless.push(Ownerless { owned, instance: Some(id.clone()), why });
             }
             Lookup::Absent => (Hold::NoInstance.into(), format!("EC2 does not list {id}")),
         };
-        let _ = self.plan.check(claim.id.as_str(), "instance", stop(verdict, &detail));
-        self.plan.note(claim.decision(verdict, detail).on_id(id, None));
+        let _ = self.plan.check(owned.id.as_str(), "instance", stop(verdict, &detail));
+        self.plan.note(owned.decision(verdict, detail).on_id(id, None));
     }
 
-    fn by_name(&mut self, name: &'a str, claim: Claim<'a>) {
-        let candidates = self.fleet.candidates(&claim.id);
+    fn by_name(&mut self, name: &'a str, owned: OwnedKey<'a>) {
+        let candidates = self.fleet.candidates(&owned.id);
         let all = candidates.all();
-        if !self.view.inventory.knows(&claim.id) {
+        if !self.view.inventory.knows(&owned.id) {
             // An event leaves alone the keys that neither wait nor touch an instance that it saw.
-            if claim.key.is(KeyState::Pending) || !all.is_empty() {
-                self.plan.wants.names.insert(claim.id.clone());
-                self.hold(name, &claim, (Hold::Unknown.into(), "EC2 was not asked about this name yet".into()), &all);
+            if owned.key.is(KeyState::Pending) || !all.is_empty() {
+                self.plan.missing.names.insert(owned.id.clone());
+                self.hold(name, &owned, (Hold::Unknown.into(), "EC2 was not asked about this name yet".into()), &all);
             }
             return;
         }
         let owner = match self.view.rules.templates.is_opaque(name) {
-            true => opaque::owner(self.view, &claim, &self.fleet, self.plan),
-            false => owner::of(self.view, &claim, &candidates, self.plan),
+            true => unknown_name::owner(self.view, &owned, &self.fleet, self.plan),
+            false => by_name::owner(self.view, &owned, &candidates, self.plan),
         };
         match owner {
-            Ok((instance, ownership)) => self.assign(Claim { ownership, ..claim }, instance),
-            Err(stop) => self.hold(name, &claim, stop, &all),
+            Ok((instance, ownership)) => self.assign(OwnedKey { ownership, ..owned }, instance),
+            Err((Verdict::Hold(Hold::Orphan), why)) => self.ownerless.push(Ownerless { owned, instance: None, why }),
+            Err(stop) => self.hold(name, &owned, stop, &all),
         }
     }
 
-    fn assign(&mut self, claim: Claim<'a>, instance: &Instance) {
-        let tie = match claim.ownership {
+    fn assign(&mut self, owned: OwnedKey<'a>, instance: &Instance) {
+        let tie = match owned.ownership {
             Ownership::Carried => "the id carries",
             Ownership::Receipt => "its receipt is on",
             Ownership::Proof => "the key is in the fingerprint tag of",
@@ -174,18 +172,15 @@ impl<'a> Sorter<'a, '_> {
             Ownership::Name | Ownership::Borrowed(_) => "the name leads to",
         };
         let _ =
-            self.plan.check(claim.id.as_str(), "instance", Ok(format!("{tie} {} in {}", instance.id, instance.scope)));
-        if let Some(case) = self.cases.get_mut(&instance.id) {
-            case.claims.push(claim);
+            self.plan.check(owned.id.as_str(), "instance", Ok(format!("{tie} {} in {}", instance.id, instance.scope)));
+        if let Some(keys) = self.instances.get_mut(&instance.id) {
+            keys.here.push(owned);
         }
     }
 
-    fn hold(&mut self, name: &'a str, claim: &Claim, why: Stop, candidates: &[&Instance]) {
-        // An orphan is nobody's, whoever once had its name.
-        let candidates = if why.0.is(Hold::Orphan) { &[] } else { candidates };
-        let (verdict, detail) = self.unless_in_doubt(claim, why);
+    fn hold(&mut self, name: &'a str, owned: &OwnedKey, (verdict, detail): Stop, candidates: &[&Instance]) {
         let _ = self.plan.check(name, "instance", stop(verdict, &detail));
-        self.leave(claim.decision(verdict, detail), name, candidates);
+        self.leave(owned.decision(verdict, detail), name, candidates);
     }
 
     /// Notes a key that stays as it is, and what it means for the instances that may own it.
@@ -203,9 +198,9 @@ impl<'a> Sorter<'a, '_> {
             if candidates.len() == 1 || subject.as_ref() == Some(&instance.id) {
                 decision = decision.on_instance(instance);
             }
-            match (self.cases.get_mut(&instance.id), decision.key_state) {
-                (Some(case), Some(KeyState::Rejected)) => case.ban = Some(name),
-                (Some(case), Some(KeyState::Accepted)) => case.fixed = Some(name),
+            match (self.instances.get_mut(&instance.id), decision.key_state) {
+                (Some(keys), Some(KeyState::Rejected)) => keys.ban = Some(name),
+                (Some(keys), Some(KeyState::Accepted)) => keys.untouchable = Some(name),
                 _ => {}
             }
         }
@@ -232,8 +227,4 @@ fn is_ours(rules: &Rules, name: &str, key: &Key, is_safe: bool, has_shape: bool)
 
 fn unmanaged(rules: &Rules) -> Stop {
     (Ignore::Unmanaged.into(), format!("the id fits none of {}", rules.where_ids_are_set()))
-}
-
-pub fn unknown(view: &View) -> Stop {
-    (Hold::Unknown.into(), format!("EC2 did not answer for {}", view.inventory.gaps()))
 }

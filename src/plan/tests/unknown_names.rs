@@ -64,7 +64,7 @@ fn it_is_revoked_only_on_its_receipt_and_is_never_an_orphan() {
 fn an_accepted_key_is_adopted_on_its_tag_and_then_never_read_again() {
     assert_eq!(windows([prover(ID)]).key(Accepted, WIN).plan().adoptions[0].1.to_string(), receipt_of(ID, WIN));
     let settled = windows([prover(ID).joined_as(WIN)]).entry(Accepted, "EC2AMAZ-UNTIED", None).plan();
-    assert!(settled.wants.prints.is_empty());
+    assert!(settled.missing.keys.is_empty());
 }
 
 #[test]

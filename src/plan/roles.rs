@@ -1,11 +1,11 @@
-//! The facts that the extension keeps for each accepted key. Roles are earned, and are not lost by accident.
+//! The third stage: the facts that the extension keeps for each accepted key. Roles are earned, and are not lost by accident.
 
 use std::collections::HashMap;
 
 use self::Unearned::{Because, LacksProof, Unknown};
 use super::{
-    MasterPlan, Urgency, View, Wants, Write, admit, fix,
-    proof::{Proof, vouches_for},
+    MasterPlan, MissingReads, Urgency, View, Write, eligible, fix,
+    proof::{Proof, needs_no_new_proof, vouches_for},
 };
 use crate::model::{
     Accept, Admission, Decision, Facts, Fingerprint, Hold, Instance, KeyState, KeyWithFacts, Lookup, Membership,
@@ -38,25 +38,11 @@ struct Update {
     to: Membership,
 }
 
-/// The facts for a key that is about to be accepted, or made.
-pub fn of_newcomer(view: &View, instance: &Instance, is_earned: bool) -> Option<Facts> {
-    let group = || view.rules.group_of(instance).filter(|_| is_earned);
-    view.rules.salt_extension.then(|| Facts::of(instance, Membership::of(group())))
-}
-
-/// Whether a key earns its group's roles although its instance shows no proof now.
-pub fn needs_no_new_proof(view: &View, id: &MinionId, key: Fingerprint, instance: &Instance) -> bool {
-    let admission = view.rules.admission_as(id, instance);
-    admission == Admission::Inventory
-        || admission == Admission::Preseed && view.rules.only_preseeds()
-        || view.rules.joined_on_proof(id, key, instance)
-        || view.intent.admits(id)
-}
-
 /// Brings the facts of the accepted keys up to date.
 pub fn update(view: &View, plan: &mut MasterPlan) {
+    let is_due = view.intent.does_upkeep || view.intent.vouches.is_some();
     // `MaxRoleLoss` counts a whole sweep, so a pass that is cut short leaves this to the next.
-    if !view.rules.salt_extension || view.inventory.is_cut_short {
+    if !is_due || !view.rules.salt_extension || view.inventory.is_cut_short {
         return;
     }
     let mut updates = Vec::new();
@@ -64,7 +50,7 @@ pub fn update(view: &View, plan: &mut MasterPlan) {
         let is_refused =
             step.decision.verdict.is_news() && !step.decision.verdict.is_change() && !view.intent.does_upkeep;
         if matches!(step.write.as_deref(), None | Some(Write::Bind(_))) && !is_refused {
-            updates.extend(Update::of(view, n, &mut step.decision, &mut plan.wants));
+            updates.extend(Update::of(view, n, &mut step.decision, &mut plan.missing));
         }
     }
 
@@ -94,7 +80,7 @@ pub fn update(view: &View, plan: &mut MasterPlan) {
 }
 
 impl Update {
-    fn of(view: &View, step: usize, decision: &mut Decision, wants: &mut Wants) -> Option<Self> {
+    fn of(view: &View, step: usize, decision: &mut Decision, missing: &mut MissingReads) -> Option<Self> {
         let id: MinionId = decision.minion_id.as_deref()?.parse().ok()?;
         let key = view.keys.get(id.as_str()).filter(|key| key.is(KeyState::Accepted) && key.flaw().is_none())?;
         let (fingerprint, stored) = (key.fingerprint()?, key.facts.as_deref());
@@ -104,7 +90,7 @@ impl Update {
         let instance = view.inventory.instances.get(owner).filter(|instance| !instance.state.is_dead());
         let of_the_living = instance.and_then(|instance| {
             let minion = Minion { id: id.clone(), key: fingerprint, instance, stored, is_kept };
-            Some(Facts::of(instance, minion.membership(view, decision, wants)?))
+            Some(Facts::of(instance, minion.membership(view, decision, missing)?))
         });
         let facts = of_the_living.or_else(|| without_instance(view, stored?))?;
         let from = stored.map(|stored| stored.membership.clone()).unwrap_or_default();
@@ -129,9 +115,9 @@ fn without_instance(view: &View, stored: &StoredFacts) -> Option<Facts> {
 
 impl Minion<'_> {
     /// The group and the roles that its facts should have, or `None` if it should get no facts.
-    fn membership(&self, view: &View, decision: &mut Decision, wants: &mut Wants) -> Option<Membership> {
+    fn membership(&self, view: &View, decision: &mut Decision, missing: &mut MissingReads) -> Option<Membership> {
         let is_known = self.stored.is_some_and(|stored| stored.instance == self.instance.id);
-        if !is_known && !self.is_surely_its_own(view, decision, wants) {
+        if !is_known && !self.is_surely_its_own(view, decision, missing) {
             return None;
         }
         let had = self.stored.map(|stored| stored.membership.clone()).unwrap_or_default();
@@ -148,7 +134,7 @@ impl Minion<'_> {
         if kept == due {
             return Some(due);
         }
-        let Err(why) = self.earns(view, decision, wants) else { return Some(due) };
+        let Err(why) = self.earns(view, decision, missing) else { return Some(due) };
         // An error is no reason to take a role that it may well have earned.
         if is_known && !stays && matches!(why, Unknown(_)) {
             kept.roles = still_due;
@@ -169,7 +155,7 @@ impl Minion<'_> {
     }
 
     /// A name alone may be a predecessor's key, so then a proof, a receipt or an operator must name this one.
-    fn is_surely_its_own(&self, view: &View, decision: &Decision, wants: &mut Wants) -> bool {
+    fn is_surely_its_own(&self, view: &View, decision: &Decision, missing: &mut MissingReads) -> bool {
         let Self { id, key, instance, .. } = self;
         if !self.is_kept || self.contradicts_receipt(view, decision) {
             return false;
@@ -178,7 +164,7 @@ impl Minion<'_> {
             return true;
         }
         let console = view.inventory.consoles.get(&instance.id).copied();
-        self.proof(view, wants).is_ok_and(|proof| proof.is_none_or(|proof| proof == *key))
+        self.proof(view, missing).is_ok_and(|proof| proof.is_none_or(|proof| proof == *key))
             && (view.rules.templates.carried(id).contains(&instance.id)
                 || vouches_for(view.rules, (instance, console), (id, *key), view.now))
     }
@@ -190,14 +176,14 @@ impl Minion<'_> {
     }
 
     /// The key that the instance's proof names, if it gives one.
-    fn proof(&self, view: &View, wants: &mut Wants) -> Result<Option<Fingerprint>, Unearned> {
-        Proof::of(view, &self.id, self.instance, Urgency::Upkeep, wants)
+    fn proof(&self, view: &View, missing: &mut MissingReads) -> Result<Option<Fingerprint>, Unearned> {
+        Proof::of(view, &self.id, self.instance, Urgency::Upkeep, missing)
             .map(|proof| proof.map(|proof| proof.fingerprint))
             .map_err(|(hold, why)| if hold.is(Hold::Unknown) { Unknown(why) } else { Because(why) })
     }
 
     /// Whether it may gain its group's roles, or else why not.
-    fn earns(&self, view: &View, decision: &Decision, wants: &mut Wants) -> Result<(), Unearned> {
+    fn earns(&self, view: &View, decision: &Decision, missing: &mut MissingReads) -> Result<(), Unearned> {
         let Self { id, key, instance, .. } = self;
         if decision.verdict.is(Hold::Unknown) {
             return Err(Unknown(decision.detail.clone()));
@@ -208,11 +194,11 @@ impl Minion<'_> {
         if !view.rules.ids_of(instance).fit(id, instance) {
             return Err(Because("its id is not one of that group's".into()));
         }
-        admit::policy(view, instance).map_err(|(_, why)| Because(why))?;
+        eligible::policy(view, instance).map_err(|(_, why)| Because(why))?;
         if view.rules.joined_on_proof(id, *key, instance) || decision.verdict.is(Accept::Operator) {
             return Ok(());
         }
-        match self.proof(view, wants)? {
+        match self.proof(view, missing)? {
             Some(proof) if proof == *key => Ok(()),
             Some(_) => Err(Because("its instance's proof is for another key".into())),
             None if decision.verdict.is(Hold::Conflict) => Err(Because("nothing shows which key is real".into())),

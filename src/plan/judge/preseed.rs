@@ -2,58 +2,59 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    KeyChanges, MasterPlan, Preseed, Step, View, When, Write, admit,
-    case::{Case, Stop, stop},
-    facts,
-};
-use crate::model::{
-    Accept, Admission, Decision, Hold, Instance, Key, KeyState, LOCK_LIFE, Lookup, MinionId, PreseedParameter, Revoke,
-    State,
+use super::revoke;
+use crate::{
+    model::{
+        Accept, Admission, Decision, Hold, Instance, Key, KeyState, LOCK_LIFE, Lookup, MinionId, PreseedParameter,
+        Revoke, State,
+    },
+    plan::{InstanceKeys, KeyChanges, MasterPlan, Preseed, Step, Stop, View, When, Write, eligible, group, stop},
 };
 
 /// Returns whether this settles the instance's keys.
-pub fn make_key(view: &View, case: &Case, plan: &mut MasterPlan) -> bool {
-    let Some(name) = name_for(view, case) else { return false };
+pub fn make_key(view: &View, keys: &InstanceKeys, plan: &mut MasterPlan) -> bool {
+    let Some(name) = name_for(view, keys) else { return false };
     let about = |decision: Decision| {
-        decision.on_key(&name, view.keys.get(&name).unwrap_or(&Key::default())).on_instance(case.instance)
+        decision.on_key(&name, view.keys.get(&name).unwrap_or(&Key::default())).on_instance(keys.instance)
     };
     let is_sound = |id: &MinionId| id.survives_generation() && view.rules.templates.carried(id).len() == 1;
     let Some(id) = name.parse().ok().filter(is_sound) else {
-        if case.claims.is_empty() {
+        if keys.here.is_empty() {
             let detail = "the master cannot make a key for this id: it takes only A-Z a-z 0-9 . - and one instance id";
             plan.note(about(Decision::new(Hold::UnsafeId, detail)));
         }
         return false;
     };
-    let stale = match parameter_of(view, case.instance) {
-        None if case.accepted().next().is_some() => return false,
+    let stale = match parameter_of(view, keys.instance) {
+        None if keys.accepted().next().is_some() => return false,
         None => None,
         // Even an unsigned receipt may mean that the accepted key was delivered after all.
-        Some(_) if case.accepted().next().is_some() && view.rules.receipt_of(case.instance).is_some() => return false,
-        Some(parameter) if is_stale(view, parameter) && case.accepted().all(|accepted| accepted == id.as_str()) => {
+        Some(_) if keys.accepted().next().is_some() && view.rules.receipt_of(keys.instance).is_some() => return false,
+        Some(parameter) if is_stale(view, parameter) && keys.accepted().all(|accepted| accepted == id.as_str()) => {
             Some(parameter.clone())
         }
         Some(_) => return false,
     };
-    let squatters = Vec::from_iter(case.claims.iter().filter(|claim| !claim.key.is(KeyState::Accepted)));
+    let squatters = Vec::from_iter(keys.here.iter().filter(|owned| !owned.key.is(KeyState::Accepted)));
     // Only a sweep deletes for a stranger, and only one that has seen the parameters.
-    if !squatters.is_empty() && !view.inventory.parameters.contains_key(&case.instance.scope) {
+    if !squatters.is_empty() && !view.inventory.parameters.contains_key(&keys.instance.scope) {
         return false;
     }
-    for claim in squatters {
-        claim.delete(
-            case.decision(claim, Revoke::Squatter, "it stands in the way of the key that the master makes"),
+    for owned in squatters {
+        revoke::delete(
+            view,
+            owned,
+            keys.decision(owned, Revoke::Squatter, "it stands in the way of the key that the master makes"),
             plan,
         );
     }
-    let detail = format!("the master made its key; {}", case.instance.summary(view.now));
+    let detail = format!("the master made its key; {}", keys.instance.summary(view.now));
     let write_receipt = if view.rules.receipts { When::After } else { When::Never };
-    let facts = facts::of_newcomer(view, case.instance, true);
+    let facts = group::first_facts(view, keys.instance, true);
     let preseed = Preseed {
         id,
-        instance: case.instance.id.clone(),
-        scope: case.instance.scope.clone(),
+        instance: keys.instance.id.clone(),
+        scope: keys.instance.scope.clone(),
         stale,
         facts,
         write_receipt,
@@ -63,16 +64,16 @@ pub fn make_key(view: &View, case: &Case, plan: &mut MasterPlan) -> bool {
 }
 
 /// The name of the key that the instance is due, unless something rules one out.
-fn name_for(view: &View, case: &Case) -> Option<String> {
-    let (rules, instance) = (view.rules, case.instance);
+fn name_for(view: &View, keys: &InstanceKeys) -> Option<String> {
+    let (rules, instance) = (view.rules, keys.instance);
     let is_due = rules.admission == Admission::Preseed
         && rules.admission_of(instance) == Admission::Preseed
         && !matches!(view.intent.keys, KeyChanges::OnlyAccept | KeyChanges::OnlyPrune)
         && matches!(instance.state, State::Pending | State::Running)
         && instance.age(view.now) < rules.window
-        && admit::is_welcome(view, instance)
-        && case.ban.is_none()
-        && case.fixed.is_none()
+        && eligible::may_join(view, instance)
+        && keys.ban.is_none()
+        && keys.untouchable.is_none()
         && rules.signed_receipt(instance).is_none();
     is_due.then(|| rules.ids_of(instance).names(instance).next())?.filter(|name| !rules.protected.is_match(name))
 }
@@ -130,7 +131,7 @@ pub fn clean_up(view: &View, plan: &mut MasterPlan) {
     }
     // An event has not listed the parameters, but a young instance whose key it revokes has one.
     let revoked = plan.steps.iter().filter(|step| matches!(step.write.as_deref(), Some(Write::Delete(_))));
-    let instances = revoked.filter_map(|step| view.inventory.instances.get(step.decision.instance_id.as_ref()?));
+    let instances = revoked.filter_map(|step| view.instance_of(&step.decision));
     plan.discards
         .extend(instances.filter(|one| one.age(view.now) < window).map(|one| (one.scope.clone(), one.id.clone())));
 }

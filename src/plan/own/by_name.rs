@@ -2,53 +2,50 @@
 
 use jiff::SignedDuration;
 
-use super::{
-    MasterPlan, View, admit,
-    case::{Claim, Ownership, Stop, stop},
-    claims,
-    proof::Proof,
+use crate::{
+    model::{Candidates, FINGERPRINT_TAG, Hold, Ignore, Instance, KeyState, Rules, State, Template, some_of},
+    plan::{MasterPlan, OwnedKey, Ownership, Stop, View, eligible, stop},
 };
-use crate::model::{Candidates, FINGERPRINT_TAG, Hold, Ignore, Instance, KeyState, Rules, State, Template, some_of};
 
 /// By this age, an instance with a key of its own has asked with it.
 const TIME_TO_ASK: SignedDuration = SignedDuration::from_mins(5);
 
 pub type Owner<'a> = Result<(&'a Instance, Ownership), Stop>;
 
-pub fn of<'a>(view: &View, claim: &Claim, candidates: &Candidates<'a>, plan: &mut MasterPlan) -> Owner<'a> {
-    all_have_answered(view, claim, candidates)?;
-    if claim.key.is(KeyState::Accepted) {
-        accepted(view, claim, candidates, plan)
+pub fn owner<'a>(view: &View, owned: &OwnedKey, candidates: &Candidates<'a>, plan: &mut MasterPlan) -> Owner<'a> {
+    all_have_answered(view, owned, candidates)?;
+    if owned.key.is(KeyState::Accepted) {
+        accepted(view, owned, candidates, plan)
     } else {
-        waiting(view, claim, candidates, plan)
+        waiting(view, owned, candidates, plan)
     }
 }
 
 /// A scope that failed may have a twin, or the holder of the receipt.
-pub fn all_have_answered(view: &View, claim: &Claim, candidates: &Candidates) -> Result<(), Stop> {
+pub fn all_have_answered(view: &View, owned: &OwnedKey, candidates: &Candidates) -> Result<(), Stop> {
     let View { rules: Rules { templates, .. }, inventory, .. } = view;
     // A template that is bound to an account whose instance answers to it needs no other account.
     let needs_others = |template: &Template| {
-        template.has_shape(&claim.id)
+        template.has_shape(&owned.id)
             && candidates.all().iter().all(|one| template.account.as_ref() != Some(&one.scope.account))
     };
-    if inventory.failed_scopes.iter().any(|scope| templates.cover_name(&claim.id, &scope.account))
+    if inventory.failed_scopes.iter().any(|scope| templates.cover_name(&owned.id, &scope.account))
         || inventory.lacks_accounts && templates.name_only().any(needs_others)
     {
-        return Err(claims::unknown(view));
+        return Err(view.no_answer());
     }
     Ok(())
 }
 
-fn accepted<'a>(view: &View, claim: &Claim, candidates: &Candidates<'a>, plan: &mut MasterPlan) -> Owner<'a> {
+fn accepted<'a>(view: &View, owned: &OwnedKey, candidates: &Candidates<'a>, plan: &mut MasterPlan) -> Owner<'a> {
     let is_live = |instance: &&Instance| !instance.state.is_dead();
     let holders = match candidates.holders[..] {
         [] => Vec::new(),
         // The key stays whichever it is, so a quiet sweep need not read it.
-        [(holder, _)] if is_live(&holder) && holder.expired(view.now).is_none() && !claim.key.has(KeyState::Denied) => {
+        [(holder, _)] if is_live(&holder) && holder.expired(view.now).is_none() && !owned.key.has(KeyState::Denied) => {
             return Ok((holder, Ownership::Name));
         }
-        _ => Vec::from_iter(candidates.holding(claim.fingerprint(&mut plan.wants)?)),
+        _ => Vec::from_iter(candidates.holding(owned.fingerprint(&mut plan.missing)?)),
     };
     let live = Vec::from_iter(holders.iter().copied().filter(is_live));
     match (&live[..], &holders[..]) {
@@ -61,8 +58,8 @@ fn accepted<'a>(view: &View, claim: &Claim, candidates: &Candidates<'a>, plan: &
                     && heir.receipt().is_none()
                     // Whatever its group now says: it may have joined before an edit.
                     && heir.state == State::Running
-                    && admit::passes_policy(view, heir)
-                    && inherited(view, claim, dead, heir)
+                    && eligible::passes_policy(view, heir)
+                    && inherited(view, owned, dead, heir)
             };
             return Ok(candidates
                 .fits
@@ -74,7 +71,7 @@ fn accepted<'a>(view: &View, claim: &Claim, candidates: &Candidates<'a>, plan: &
         ([], []) => {}
         (several, _) => return stop(Hold::Ambiguous, format!("its receipt is on {}", listed(several))),
     }
-    let is_telling = |template: &Template| template.has_shape(&claim.id) && template.makes_orphans();
+    let is_telling = |template: &Template| template.has_shape(&owned.id) && template.makes_orphans();
     match Vec::from_iter(candidates.all().into_iter().filter(is_live))[..] {
         [instance] => Ok((instance, Ownership::Name)),
         [] if view.rules.templates.name_only().any(is_telling) => {
@@ -85,20 +82,20 @@ fn accepted<'a>(view: &View, claim: &Claim, candidates: &Candidates<'a>, plan: &
     }
 }
 
-fn waiting<'a>(view: &View, claim: &Claim, candidates: &Candidates<'a>, plan: &mut MasterPlan) -> Owner<'a> {
-    let may_take_it = |one: &&Instance| admit::is_admissible(view, one) && view.rules.ids_of(one).fit(&claim.id, one);
+fn waiting<'a>(view: &View, owned: &OwnedKey, candidates: &Candidates<'a>, plan: &mut MasterPlan) -> Owner<'a> {
+    let may_take_it = |one: &&Instance| eligible::may_join_now(view, one) && view.rules.ids_of(one).fit(&owned.id, one);
     let admissible = Vec::from_iter(candidates.fits.iter().copied().filter(may_take_it));
     let holders = if candidates.holders.is_empty() {
         Vec::new()
     } else {
-        Vec::from_iter(candidates.holding(claim.fingerprint(&mut plan.wants)?))
+        Vec::from_iter(candidates.holding(owned.fingerprint(&mut plan.missing)?))
     };
     let holder = holders.iter().copied().min_by_key(|holder| holder.state.is_dead());
 
     // A revoked minion resubmits until its instance is gone, and must not get back in on the
     // strength of its successor.
     let is_leftover = |holder: &&Instance| {
-        holder.state.is_dead() && !matches!(admissible[..], [heir] if inherited(view, claim, holder, heir))
+        holder.state.is_dead() && !matches!(admissible[..], [heir] if inherited(view, owned, holder, heir))
     };
     if let Some(holder) = holder.filter(is_leftover) {
         return Ok((holder, Ownership::Receipt));
@@ -118,10 +115,9 @@ fn waiting<'a>(view: &View, claim: &Claim, candidates: &Candidates<'a>, plan: &m
 }
 
 /// Whether a dead instance's key lives on in its successor, as on a volume that both mount.
-fn inherited(view: &View, claim: &Claim, dead: &Instance, heir: &Instance) -> bool {
-    let is_proven =
-        matches!(Proof::tagged(heir), Ok(Some(proof)) if claim.key.fingerprint() == Some(proof.fingerprint));
-    let is_uncontested = dead.state == State::Terminated && claim.key.rival().is_none();
+fn inherited(view: &View, owned: &OwnedKey, dead: &Instance, heir: &Instance) -> bool {
+    let is_proven = heir.tagged_key().is_some_and(|key| owned.key.fingerprint() == Some(key));
+    let is_uncontested = dead.state == State::Terminated && owned.key.rival().is_none();
     is_proven || is_uncontested && (heir.age(view.now) >= TIME_TO_ASK || view.intent.vouches.is_some())
 }
 

@@ -2,15 +2,14 @@
 
 use std::{cell::OnceCell, collections::HashMap};
 
-use super::{
-    Listing, MasterKeys, Urgency, View, Wants, admit,
-    case::{Case, Stop, stop},
+use crate::{
+    model::{Admission, Console, Fingerprint, Hold, Instance, Key, KeyState, MinionId, quoted},
+    plan::{InstanceKeys, Listing, MasterKeys, MissingReads, Stop, Urgency, View, eligible, stop},
 };
-use crate::model::{Admission, Console, Fingerprint, Hold, Instance, Key, KeyState, MinionId, quoted};
 
 pub struct SharedKeys<'a> {
     master: &'a MasterKeys<'a>,
-    cases: &'a [Case<'a>],
+    instances: &'a [InstanceKeys<'a>],
     /// Most passes accept no key, and need none.
     index: OnceCell<Index<'a>>,
     /// Every accepted key with a name that has it. `None` until the masters have shown them all.
@@ -28,13 +27,13 @@ struct Index<'a> {
 }
 
 impl<'a> SharedKeys<'a> {
-    pub fn new(master: &'a MasterKeys<'a>, cases: &'a [Case<'a>]) -> Self {
-        Self { master, cases, index: OnceCell::new(), accepted: OnceCell::new() }
+    pub fn new(master: &'a MasterKeys<'a>, instances: &'a [InstanceKeys<'a>]) -> Self {
+        Self { master, instances, index: OnceCell::new(), accepted: OnceCell::new() }
     }
 
     /// Whether the key that this instance proves is its alone, within its account and region.
-    pub fn check(&self, view: &View, own: &Instance, key: Fingerprint, wants: &mut Wants) -> Result<(), Stop> {
-        let index = self.index.get_or_init(|| Index::of(view, self.master, self.cases));
+    pub fn check(&self, view: &View, own: &Instance, key: Fingerprint, missing: &mut MissingReads) -> Result<(), Stop> {
+        let index = self.index.get_or_init(|| Index::of(view, self.master, self.instances));
         let is_other = |other: &Instance| other.id != own.id && other.scope == own.scope;
         let joined = index.joined.get(&key).map_or(&[][..], Vec::as_slice);
         if joined.iter().any(|instance| instance.id == own.id) {
@@ -52,14 +51,14 @@ impl<'a> SharedKeys<'a> {
                 }
                 Some(_) => {}
                 None => {
-                    wants.console(other.id.clone(), Urgency::Verdict);
+                    missing.console(other.id.clone(), Urgency::Verdict);
                     is_known = false;
                 }
             }
         }
         if !view.rules.receipts || view.inventory.failed_scopes.contains(&own.scope) {
             // Only the masters can tell now, at the cost of reading every key.
-            match self.accepted.get_or_init(|| all_accepted(view, wants)).as_ref().map(|all| all.get(&key)) {
+            match self.accepted.get_or_init(|| all_accepted(view, missing)).as_ref().map(|all| all.get(&key)) {
                 Some(Some(name)) => {
                     return stop(Hold::SharedKey, format!("the same key is accepted as {}", quoted(name)));
                 }
@@ -67,14 +66,14 @@ impl<'a> SharedKeys<'a> {
                 None => is_known = false,
             }
         } else if !view.inventory.knows_holders(&own.scope, key) {
-            wants.holders.insert((own.scope.clone(), key));
+            missing.holders.insert((own.scope.clone(), key));
             is_known = false;
         }
         let unread = [None, Some(key)].into_iter().filter_map(|key| index.unread.get(&key)).flatten();
         // Every proven key waits for the same reads, so the first one asks for them all.
         for (_, master, id) in unread.filter(|(other, ..)| is_other(other)) {
             is_known = false;
-            if !wants.print(master, id.clone()) {
+            if !missing.key(master, id.clone()) {
                 break;
             }
         }
@@ -83,16 +82,16 @@ impl<'a> SharedKeys<'a> {
 }
 
 impl<'a> Index<'a> {
-    fn of(view: &View, master: &'a MasterKeys<'a>, cases: &'a [Case<'a>]) -> Self {
+    fn of(view: &View, master: &'a MasterKeys<'a>, instances: &'a [InstanceKeys<'a>]) -> Self {
         let mut index = Self::default();
-        for case @ Case { instance, .. } in cases.iter().filter(|case| !case.instance.state.is_dead()) {
+        for keys @ InstanceKeys { instance, .. } in instances.iter().filter(|keys| !keys.instance.state.is_dead()) {
             let signed = view.rules.signed_receipt(instance).map(|receipt| receipt.fingerprint);
             signed.into_iter().for_each(|key| index.joined.entry(key).or_default().push(instance));
-            let claims =
-                case.claims.iter().chain(&case.elsewhere).map(|claim| (claim.master, claim.id.as_str(), claim.key));
-            let fixed = case.fixed.map(|name| (master, name)).into_iter().chain(case.fixed_elsewhere);
-            let fixed = fixed.filter_map(|(master, name)| Some((master, name, master.keys.get(name)?)));
-            for (master, name, key) in claims.chain(fixed) {
+            let here =
+                keys.here.iter().chain(&keys.elsewhere).map(|owned| (owned.master, owned.id.as_str(), owned.key));
+            let untouchable = keys.untouchable.map(|name| (master, name)).into_iter().chain(keys.untouchable_elsewhere);
+            let untouchable = untouchable.filter_map(|(master, name)| Some((master, name, master.keys.get(name)?)));
+            for (master, name, key) in here.chain(untouchable) {
                 match (key.is(KeyState::Accepted), last_read(master, name, key)) {
                     (true, Some(key)) => index.joined.entry(key).or_default().push(instance),
                     (true, None) if signed.is_none() && can_be_read(master, key) => {
@@ -100,7 +99,7 @@ impl<'a> Index<'a> {
                         let unread = name.parse().map(|id| (*instance, master.name, id));
                         index.unread.entry(unsigned).or_default().extend(unread);
                     }
-                    (false, Some(key)) if may_prove(view, case, name) => {
+                    (false, Some(key)) if may_prove(view, keys, name) => {
                         index.asking.entry(key).or_default().push(instance);
                     }
                     _ => {}
@@ -119,14 +118,14 @@ fn can_be_read(master: &MasterKeys, key: &Key) -> bool {
     key.flaw().is_none() && master.listing != Listing::CouldNotAsk
 }
 
-fn all_accepted(view: &View, wants: &mut Wants) -> Option<HashMap<Fingerprint, String>> {
+fn all_accepted(view: &View, missing: &mut MissingReads) -> Option<HashMap<Fingerprint, String>> {
     let (mut all, mut is_whole) = (HashMap::new(), true);
     for master in view.masters {
         for (name, key) in master.keys.iter().filter(|(_, key)| key.is(KeyState::Accepted)) {
             match (last_read(master, name, key), name.parse()) {
                 (Some(fingerprint), _) => all.extend([(fingerprint, name.clone())]),
                 (None, Ok(id)) if can_be_read(master, key) => {
-                    wants.print(master.name, id);
+                    missing.key(master.name, id);
                     is_whole = false;
                 }
                 (None, _) => {}
@@ -136,8 +135,8 @@ fn all_accepted(view: &View, wants: &mut Wants) -> Option<HashMap<Fingerprint, S
     is_whole.then_some(all)
 }
 
-fn may_prove(view: &View, case: &Case, id: &str) -> bool {
-    !case.has_accepted_key()
-        && view.rules.admission_as(id, case.instance) == Admission::Console
-        && admit::is_admissible(view, case.instance)
+fn may_prove(view: &View, keys: &InstanceKeys, id: &str) -> bool {
+    !keys.has_accepted_key()
+        && view.rules.admission_as(id, keys.instance) == Admission::Console
+        && eligible::may_join_now(view, keys.instance)
 }

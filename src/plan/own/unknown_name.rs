@@ -1,30 +1,27 @@
 //! Names that AWS does not know, such as `EC2AMAZ-Q7R2K9D`. Only a fingerprint tag, a receipt or an
 //! operator ties such a key to an instance. From then on it is a name-only key like any other.
 
-use super::{
-    MasterPlan, View,
-    case::{Case, Claim, Ownership, Stop, stop},
-    claims, group,
-    owner::{self, Owner},
-    proof::Proof,
-};
-use crate::model::{
-    Candidates, FINGERPRINT_TAG, Fingerprint, Fleet, Hold, Ignore, Instance, InstanceId, KeyState, Lookup, State,
-    some_of,
+use super::by_name::{self, Owner};
+use crate::{
+    model::{
+        Candidates, FINGERPRINT_TAG, Fingerprint, Fleet, Hold, Ignore, Instance, InstanceId, KeyState, Lookup, State,
+        some_of,
+    },
+    plan::{MasterPlan, OwnedKey, Ownership, Stop, View, stop},
 };
 
-pub fn owner<'a>(view: &View<'a>, claim: &Claim, fleet: &Fleet<'a>, plan: &mut MasterPlan) -> Owner<'a> {
-    let mut candidates = fleet.candidates(&claim.id);
+pub fn owner<'a>(view: &View<'a>, owned: &OwnedKey, fleet: &Fleet<'a>, plan: &mut MasterPlan) -> Owner<'a> {
+    let mut candidates = fleet.candidates(&owned.id);
     let (is_accepted, named) =
-        (claim.key.is(KeyState::Accepted), view.intent.word_for(&claim.id).and_then(|word| word.instance.as_ref()));
+        (owned.key.is(KeyState::Accepted), view.intent.word_for(&owned.id).and_then(|word| word.instance.as_ref()));
     let may_have_a_prover = match &candidates.holders[..] {
         [] => fleet.has_unclaimed_proof,
         holders => holders.iter().any(|holder| holder.0.state.is_dead()),
     };
     // A quiet sweep reads no key.
     if !is_accepted || named.is_some() || may_have_a_prover {
-        let key = claim.fingerprint(&mut plan.wants)?;
-        let provers = provers(view, claim, key, fleet, plan)?;
+        let key = owned.fingerprint(&mut plan.missing)?;
+        let provers = provers(view, owned, key, fleet, plan)?;
         if !provers.is_empty() {
             candidates.fits = provers;
         }
@@ -32,12 +29,12 @@ pub fn owner<'a>(view: &View<'a>, claim: &Claim, fleet: &Fleet<'a>, plan: &mut M
             unambiguous(&candidates, key)?;
         }
         if let Some(named) = named {
-            return operators_choice(view, claim, named, &candidates, key);
+            return operators_choice(view, owned, named, &candidates, key);
         }
     }
-    match owner::of(view, claim, &candidates, plan) {
+    match by_name::owner(view, owned, &candidates, plan) {
         Ok((instance, Ownership::Name))
-            if instance.tagged_key().is_some_and(|key| claim.key.fingerprint() == Some(key)) =>
+            if instance.tagged_key().is_some_and(|key| owned.key.fingerprint() == Some(key)) =>
         {
             Ok((instance, Ownership::Proof))
         }
@@ -55,16 +52,16 @@ pub fn owner<'a>(view: &View<'a>, claim: &Claim, fleet: &Fleet<'a>, plan: &mut M
 
 fn provers<'a>(
     view: &View,
-    claim: &Claim,
+    owned: &OwnedKey,
     key: Fingerprint,
     fleet: &Fleet<'a>,
     plan: &mut MasterPlan,
 ) -> Result<Vec<&'a Instance>, Stop> {
     if !view.inventory.knows_proof(key) {
-        plan.wants.proofs.insert(key);
+        plan.missing.proofs.insert(key);
         return stop(Hold::Unknown, "EC2 was not asked about this key yet");
     }
-    Ok(fleet.proving(key).iter().copied().filter(|one| view.rules.templates.fit(&claim.id, one)).collect())
+    Ok(fleet.proving(key).iter().copied().filter(|one| view.rules.templates.fit(&owned.id, one)).collect())
 }
 
 /// The live instances whose tag or receipt names the key.
@@ -88,12 +85,12 @@ fn unambiguous(candidates: &Candidates, key: Fingerprint) -> Result<(), Stop> {
 
 fn operators_choice<'a>(
     view: &View<'a>,
-    claim: &Claim,
+    owned: &OwnedKey,
     named: &InstanceId,
     candidates: &Candidates,
     key: Fingerprint,
 ) -> Owner<'a> {
-    owner::all_have_answered(view, claim, candidates)?;
+    by_name::all_have_answered(view, owned, candidates)?;
     if let Some(other) = claimants(candidates, key).find(|other| other.id != *named) {
         return stop(Hold::WrongInstance, format!("the tags of {} say that the key is its own", other.id));
     }
@@ -103,36 +100,6 @@ fn operators_choice<'a>(
         }
         Lookup::Found(instance) => Ok((instance, Ownership::Operator)),
         Lookup::Absent => stop(Hold::NoInstance, format!("EC2 does not list {named}")),
-        Lookup::Unknown | Lookup::NotAsked => Err(claims::unknown(view)),
+        Lookup::Unknown | Lookup::NotAsked => Err(view.no_answer()),
     }
-}
-
-/// Plans the receipt that ties an accepted key to the instance that an operator named, and returns
-/// whether one was due. The instance's end will revoke the key, so a mistyped id must not get through.
-pub fn bind(view: &View, case: &Case, claim: &Claim, plan: &mut MasterPlan) -> Result<bool, Stop> {
-    let (instance, fingerprint) = (case.instance, claim.fingerprint(&mut plan.wants)?);
-    if view.rules.trusted_receipt(&claim.id, instance).is_some_and(|receipt| receipt.is_for(&claim.id, fingerprint)) {
-        return Ok(false);
-    }
-    claim.sound()?;
-    if !view.rules.groups.is_empty() {
-        group::membership(view, instance, Some(&claim.id))?;
-    }
-    if !view.rules.ids_of(instance).fit(&claim.id, instance) {
-        return stop(Hold::NoInstance, "the name does not fit that instance");
-    }
-    Proof::tagged(instance)?.map_or(Ok(()), |proof| proof.check(fingerprint))?;
-    let elsewhere = Vec::from_iter(case.elsewhere.iter().filter(|other| other.key.is(KeyState::Accepted)));
-    let names = case.accepted().chain(elsewhere.iter().map(|other| other.id.as_str()));
-    if let Some(other) = names.chain(case.fixed_elsewhere.map(|fixed| fixed.1)).find(|name| *name != claim.id.as_str())
-    {
-        return stop(Hold::Conflict, format!("the instance already has an accepted key, {other}"));
-    }
-    for other in elsewhere {
-        if other.fingerprint(&mut plan.wants)? != fingerprint {
-            return stop(Hold::Conflict, format!("another key is accepted as {}", other.as_seen_from(claim)));
-        }
-    }
-    claim.bind(view, case, fingerprint, "an operator tied this accepted key to the instance", plan);
-    Ok(true)
 }

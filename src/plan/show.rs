@@ -1,0 +1,69 @@
+//! Cutting a plan down to what the run is to show, and adding what only a reader needs.
+
+use std::collections::BTreeSet;
+
+use super::{KeyChanges, MasterPlan, Shows, View, fix, group, proof, tags};
+use crate::model::{Decision, Fault, Hold, Ignore, InstanceId, Key, advise_template, shared_fingerprints, some_of};
+
+pub fn prepare(view: &View, plan: &mut MasterPlan) {
+    match view.intent.shows {
+        // The keys were judged only for the sake of the hooks.
+        _ if view.intent.keys == KeyChanges::None => (plan.steps, plan.discards) = Default::default(),
+        Shows::News => {}
+        Shows::EveryKey => {
+            read_every_key(view, plan);
+            point_out_shared_keys(view, plan);
+        }
+        Shows::Checks => view.intent.names().iter().for_each(|name| explain(view, name, plan)),
+    }
+    group::label(view, plan);
+    tags::point_out(view, plan);
+    proof::console::point_out_unsupported(view, plan);
+    fix::advise(view, plan);
+}
+
+fn explain(view: &View, text: &str, plan: &mut MasterPlan) {
+    let instance = view.intent.subject();
+    plan.steps
+        .retain(|step| step.decision.is_on(text) || instance.as_ref().is_some_and(|id| step.decision.is_about(id)));
+    plan.facts.retain(|key| plan.steps.iter().any(|step| step.decision.is_on(&key.id)));
+    read_every_key(view, plan);
+    if let Some(checks) = &mut plan.checks {
+        let names = plan.steps.iter().filter_map(|step| step.decision.minion_id.as_deref());
+        let shown = BTreeSet::from_iter(names.chain(instance.as_ref().map(InstanceId::as_str)));
+        checks.retain(|check| check.subject.as_deref().is_some_and(|subject| shown.contains(subject)));
+        checks.sort_by(|a, b| a.subject.cmp(&b.subject));
+    }
+    match &mut plan.steps[..] {
+        [] => plan.note(no_such_key(text)),
+        [step] if step.decision.verdict.is(Ignore::Unmanaged) && !view.rules.templates.is_opaque(text) => {
+            step.decision.detail.extend(hint(view, text))
+        }
+        _ => {}
+    }
+}
+
+fn hint(view: &View, name: &str) -> Option<String> {
+    let id = name.parse().ok().filter(|_| view.keys.contains_key(name))?;
+    let mut instances = view.inventory.instances.values();
+    instances.find_map(|instance| Some(format!("; {}", advise_template(&id, instance, view.rules)?)))
+}
+
+pub fn no_such_key(name: &str) -> Decision {
+    Decision::new(Hold::NoKey, "the master has no key with this id").on_key(name, &Key::default())
+}
+
+pub fn read_every_key(view: &View, plan: &mut MasterPlan) {
+    let unread = plan.steps.iter().map(|step| &step.decision).filter(|decision| decision.fingerprint.is_none());
+    let ids = unread.filter_map(|decision| decision.minion_id.as_ref()?.parse().ok());
+    ids.for_each(|id| _ = plan.missing.key(view.master.name, id));
+}
+
+fn point_out_shared_keys(view: &View, plan: &mut MasterPlan) {
+    plan.warnings.extend(shared_fingerprints(view.keys).into_iter().map(|names| {
+        Fault::SharedKey.because(format!(
+            "{} have the same key, so each can pose as the others; their image probably has a key baked in",
+            some_of(names)
+        ))
+    }));
+}
