@@ -240,7 +240,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
         observed.inventory.named.extend(names.iter().cloned());
     }
 
-    /// Other scopes than the event's get little patience, and none if they have just failed.
+    /// Other scopes than the event's get a short timeout, and are not asked if they have just failed.
     async fn ask_elsewhere(
         &mut self,
         event: &StateChange,

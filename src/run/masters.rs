@@ -40,7 +40,7 @@ struct Link<'a, M> {
     jobs: Jobs,
     flood: Option<Failure>,
     /// The ids whose keys have been asked for since the last listing.
-    printed: BTreeSet<MinionId>,
+    asked_for: BTreeSet<MinionId>,
     /// Whether a pass has dealt with the keys as they are.
     is_settled: bool,
     /// Its own work is over. It is still read, for the sake of a slower master's plan.
@@ -69,7 +69,7 @@ enum Step {
 
 enum Reply {
     Listed(Box<Listed>),
-    Printed(Keys),
+    Read(Keys),
     Applied(Box<MasterOutcome>),
     Failed(Failure),
 }
@@ -172,10 +172,10 @@ impl<'a, M: Master> Masters<'a, M> {
         for (n, link) in self.links.iter_mut().enumerate() {
             let wanted = wanted.get(link.master.name()).into_iter().flatten();
             let (master, ids) =
-                (link.master, Vec::from_iter(wanted.filter(|id| link.printed.insert((*id).clone())).cloned()));
+                (link.master, Vec::from_iter(wanted.filter(|id| link.asked_for.insert((*id).clone())).cloned()));
             if !ids.is_empty() {
-                let print = async move { clock.bound_salt(master.read_keys(&ids)).await };
-                link.call(&self.background, async { print.await.map_or_else(Reply::Failed, Reply::Printed) });
+                let read = async move { clock.bound_salt(master.read_keys(&ids)).await };
+                link.call(&self.background, async { read.await.map_or_else(Reply::Failed, Reply::Read) });
                 called.push(n);
             }
         }
@@ -266,7 +266,7 @@ impl<'a, M: Master> Masters<'a, M> {
 
 impl<'a, M: Master> Link<'a, M> {
     fn new(master: &'a M) -> Self {
-        let (keys, read_earlier, jobs, printed, is_settled, is_read_only, is_applying) = Default::default();
+        let (keys, read_earlier, jobs, asked_for, is_settled, is_read_only, is_applying) = Default::default();
         let (step, flood, read_time, failure) = (Step::Idle(Instant::now()), None, None, None);
         Self {
             master,
@@ -275,7 +275,7 @@ impl<'a, M: Master> Link<'a, M> {
             read_earlier,
             jobs,
             flood,
-            printed,
+            asked_for,
             is_settled,
             is_read_only,
             read_time,
@@ -303,7 +303,7 @@ impl<'a, M: Master> Link<'a, M> {
         let Step::Calling { began, waited_until, .. } = self.step else { return None };
         let now = Instant::now();
         let is_late = waited_until.is_some_and(|end| end.max(began + deadline.wait) < now);
-        if !is_late && matches!(reply, Reply::Listed(..) | Reply::Printed(_)) {
+        if !is_late && matches!(reply, Reply::Listed(..) | Reply::Read(_)) {
             *self.read_time.get_or_insert_default() += now - began;
         }
         (self.step, self.is_applying, self.failure) = (Step::Listed, false, None);
@@ -314,7 +314,7 @@ impl<'a, M: Master> Link<'a, M> {
                 self.is_settled &= have_the_same_states(&self.keys, &keys) && !self.jobs.differ(&jobs);
                 self.jobs = jobs;
                 let old = std::mem::replace(&mut self.keys, keys);
-                self.printed.clear();
+                self.asked_for.clear();
                 self.read_earlier.extend(old.into_iter().filter(|(_, key)| key.fingerprint().is_some()));
                 let is_as_listed =
                     |name: &String, key: &Key| self.keys.get(name).is_some_and(|new| new.states().eq(key.states()));
@@ -323,7 +323,7 @@ impl<'a, M: Master> Link<'a, M> {
                     self.step = Step::Idle(now + deadline.rest);
                 }
             }
-            Reply::Printed(keys) => {
+            Reply::Read(keys) => {
                 self.is_settled = false;
                 self.keys.extend(keys);
             }
@@ -338,7 +338,7 @@ impl<'a, M: Master> Link<'a, M> {
 
     fn settle(&mut self, mut outcome: MasterOutcome) -> MasterOutcome {
         let has_vanished = |key: &Key| key.fingerprint().is_none() && key.flaw().is_none();
-        outcome.is_stale |= self.printed.iter().filter_map(|id| self.keys.get(id.as_str())).any(has_vanished);
+        outcome.is_stale |= self.asked_for.iter().filter_map(|id| self.keys.get(id.as_str())).any(has_vanished);
         // What this invocation wrote is no news to it.
         for Decision { verdict, minion_id, fingerprint, .. } in &outcome.changes {
             match (verdict, minion_id.clone()) {

@@ -50,7 +50,7 @@ fn check<'a>(
     shared: &SharedKeys,
     plan: &mut MasterPlan,
 ) -> Result<(Accept, String, Fingerprint), Stop> {
-    // Asked for at once, so that one print serves every check below, and the report.
+    // Asked for at once, so that one read serves every check below, and the report.
     let fingerprint = owned.fingerprint(&mut plan.missing);
     let name = owned.id.as_str();
     let passed: Result<(), Stop> = [
