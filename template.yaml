@@ -12,7 +12,7 @@ Metadata:
       - Label: {default: Auto Scaling}
         Parameters: [LifecycleHooks]
       - Label: {default: Keys}
-        Parameters: [MinionIdTemplates, GroupsParameter, Receipts, Admission, AdmissionWindow, KeyWait, WatchEvents, PreseedPath, ProtectedMinions, DryRun]
+        Parameters: [MinionIdTemplates, GroupsParameter, Receipts, Admission, AdmissionWindow, KeyWait, PreseedPath, ProtectedMinions, DryRun]
       - Label: {default: Revocation}
         Parameters: [RevokeOn, PruneOrphans, MaxPrune]
       - Label: {default: Which instances may join}
@@ -87,11 +87,6 @@ Parameters:
     AllowedPattern: '(/[\w.-]+)+'
     ConstraintDescription: must be an SSM path without a slash at the end, such as /saltgate/keys
     Description: With preseed, the SSM path under which each key waits for its instance. Keep nothing else there.
-  WatchEvents:
-    Type: String
-    Default: "false"
-    AllowedValues: ["true", "false"]
-    Description: While waiting, listen to salt-api's event stream, and poll only if that fails. The stream carries every job's data.
   RequiredTags:
     Type: String
     Default: ""
@@ -328,7 +323,6 @@ Globals:
         SALTGATE_ADMISSION: !Ref Admission
         SALTGATE_ADMISSION_WINDOW: !Ref AdmissionWindow
         SALTGATE_KEY_WAIT: !Ref KeyWait
-        SALTGATE_WATCH_EVENTS: !Ref WatchEvents
         SALTGATE_REQUIRED_TAGS: !Ref RequiredTags
         SALTGATE_ALLOWED_VPCS: !Ref AllowedVpcs
         SALTGATE_ALLOWED_IMAGES: !Ref AllowedImages

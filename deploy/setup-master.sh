@@ -43,7 +43,7 @@ It restarts salt-master if its settings change. It is safe to run again, and put
   --port PORT       The port on which nginx listens for saltgate [8443]
   --api-port PORT   salt-api's port on loopback, unless salt-api is set up already [8000]
   --with LIST       Also allow what these settings of the stack need, separated by commas:
-                    preseed (Admission=preseed), salt-events (SaltEvents), watch-events (WatchEvents),
+                    preseed (Admission=preseed), salt-events (SaltEvents),
                     stock-api (SaltExtension=false, beside the extension)
   --without LIST    Take those rights away again
   --no-extension    Do without the extension. The login gets Salt's own key functions, for SaltExtension=false
@@ -176,8 +176,8 @@ check_port() {
 }
 
 check_features() {
-    matches "$2," '((preseed|salt-events|watch-events|stock-api),)+' ||
-        bad_option "$1 is '$2', but takes preseed, salt-events, watch-events and stock-api, separated by commas."
+    matches "$2," '((preseed|salt-events|stock-api),)+' ||
+        bad_option "$1 is '$2', but takes preseed, salt-events and stock-api, separated by commas."
 }
 
 remembered() {
@@ -189,7 +189,7 @@ recall_options() {
     : "${extension:=$(remembered extension)}"
     : "${extension:=yes}"
     features=
-    for feature in preseed salt-events watch-events stock-api; do
+    for feature in preseed salt-events stock-api; do
         if has "$(remembered with) $with" "$feature" && ! has "$without" "$feature"; then
             features="${features:+$features }$feature"
         fi
@@ -480,9 +480,6 @@ read_proxy() {
     proxy_certificate=$(proxy_setting ssl_certificate)
     [ "$port" = "$earlier_port" ] ||
         fail "$proxy_conf was written by hand, and does not listen on $port. Edit it, or delete it to get a new one."
-    if has "$features" watch-events && ! grep -q '^[^#]*location = /events' "$proxy_conf"; then
-        fail "$proxy_conf was written by hand, and does not pass /events. Edit it, or delete it to get a new one."
-    fi
 }
 
 port_is_free() {
@@ -784,7 +781,6 @@ external_auth:
       - '@wheel': [$functions]
 CONFIG
     ! has "$features" salt-events || echo "      - '@runner': [event.send\$]"
-    ! has "$features" watch-events || echo "      - '@events'"
     [ -z "$add_ext_pillar" ] || printf 'ext_pillar:\n  - saltgate: {}\n'
 }
 
@@ -841,16 +837,6 @@ server {
         proxy_pass $(upstream)/;
     }
 
-CONFIG
-    ! has "$features" watch-events || cat <<CONFIG
-    location = /events {
-        proxy_pass $(upstream)/events;
-        proxy_http_version 1.1;
-        proxy_buffering off;
-    }
-
-CONFIG
-    cat <<CONFIG
     location / {
         return 403;
     }

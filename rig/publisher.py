@@ -27,13 +27,8 @@ class Publisher(Service):
 
     def knock(self, minion_id: str, pem: str) -> None:
         """What the master fires when a key becomes pending."""
-        self._fire("salt/auth", {"result": True, "act": "pend", "id": minion_id, "pub": pem})
-
-    def job_result(self, text: str) -> None:
-        self._fire("salt/job/20300101000000000000/ret/web1", {"id": "web1", "fun": "state.apply", "return": text})
-
-    def _fire(self, tag: str, data: object) -> None:
+        event = ["salt/auth", {"result": True, "act": "pend", "id": minion_id, "pub": pem}]
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as outbox:
             outbox.settimeout(60)
             outbox.connect(str(self._address))
-            outbox.send(json.dumps([tag, data]).encode())
+            outbox.send(json.dumps(event).encode())

@@ -228,13 +228,12 @@ def test_a_slow_listing_comes_with_a_warning_against_mmap_key(doctor, salt):
     assert re.search(r"(?i)\b(not|never)\b.*mmap_key", doctor().said("speed", "warn"))
 
 
-def test_watch_events_with_a_closed_stream_names_the_acl_entry(doctor, salt):
+def test_an_event_stream_that_refuses_the_login_passes(doctor, salt):
     salt.replace("events", error_page(401, "No permission"))
-    assert "'@events'" in doctor(WatchEvents="true").said("events", "warn")
     assert "events" in doctor().names("pass")
 
 
-def test_the_events_entry_is_too_wide_only_without_watch_events(doctor, salt):
+def test_the_events_entry_is_not_needed(doctor, salt):
     def with_events(forward):
         reply = forward()
         body = json.loads(reply.body)
@@ -242,7 +241,6 @@ def test_the_events_entry_is_too_wide_only_without_watch_events(doctor, salt):
         return replace(reply, body=json.dumps(body).encode())
 
     salt.on("login", with_events, times=float("inf"))
-    assert "acl" not in doctor(WatchEvents="true").names("warn")
     assert "@events" in doctor().said("acl", "warn")
 
 

@@ -92,12 +92,12 @@ def test_doctor_warns_of_another_version(gate, salt):
 
 
 def test_doctor_names_the_masters_settings_that_weaken_saltgate(gate, use):
-    config = {"ext_pillar": [], "rotate_aes_key": False, "auth_events": False, "auto_accept": True}
+    config = {"ext_pillar": [], "rotate_aes_key": False, "auto_accept": True}
     with Master(config=config, extension=True) as careless:
         use(careless)
-        run = gate.command("doctor", WatchEvents="true")
+        run = gate.command("doctor")
     warnings = said(run, "extension", "warn")
-    assert [name for name in config if name in warnings] == ["ext_pillar", "rotate_aes_key", "auth_events"]
+    assert [name for name in config if name in warnings] == ["ext_pillar", "rotate_aes_key"]
     assert '"auto_accept"' in said(run, "auto_accept", "warn")
 
 

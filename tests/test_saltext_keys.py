@@ -145,7 +145,7 @@ def test_a_bad_key_is_listed_with_its_flaw_and_harms_no_other(master, keys):
 
 
 def test_setup_shows_the_settings_that_doctor_judges(master):
-    expected = {"ext_pillar": True, "rotate_aes_key": True, "auth_events": True, "pillar_cache": False}
+    expected = {"ext_pillar": True, "rotate_aes_key": True, "pillar_cache": False}
     expected["states"] = {"launch": [], "terminate": []}
     assert call(master, "list", ids=[], setup=True)["setup"] == {**expected, "auto_accept": []}
 

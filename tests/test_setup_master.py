@@ -24,7 +24,7 @@ from rig.process import Process
 from rig.salt_config import write_config
 from rig.stock_master import INSTANCE_ID, PACKAGE_VERSION, SETUP_SCRIPT, StockMaster
 
-FEATURES = "preseed,salt-events,watch-events"
+FEATURES = "preseed,salt-events"
 MINION = "i-0123456789abcdef0"
 
 
@@ -129,7 +129,6 @@ def assert_in_step_with_deploy(master, *, features, extension=True):
     if features:
         settings = settings.replace("# - '@", "- '@").replace("[wheel]", "[wheel, runner]")
         settings = settings.replace("key.delete_dict$]", "key.delete_dict$, key.gen_accept$]")
-        proxy = re.sub(r"# location = /events.*?# }", lambda block: block[0].replace("#", ""), proxy, flags=re.S)
     if extension:
         settings = settings.replace("# ext_pillar:\n# ", "ext_pillar:\n")
         assert ", ".join(FUNCTIONS) in settings
@@ -208,6 +207,13 @@ def test_an_rpm_master_with_salt_from_pip_gets_the_rights_that_were_asked_for_an
         assert (set_up(master)[0], changes(master)) == (result, [])
         assert_in_step_with_deploy(master, features=True)
 
+        # A right that the script remembers, but does not offer, goes as well.
+        for file, old, new in [
+            (master.config_dir / "saltgate-options", "salt-events", "salt-events watch-events"),
+            (master.config_dir / "master.d/saltgate.conf", "      - '@runner'", "      - '@events'\n      - '@runner'"),
+            (master.nginx_dir / "conf.d/saltgate.conf", "location / {", "location = /events {}\nlocation / {"),
+        ]:
+            file.write_text(file.read_text().replace(old, new))
         assert set_up(master, "--without", FEATURES)[0] == result
         assert "systemctl reload nginx" in master.calls
         assert_in_step_with_deploy(master, features=False)
@@ -296,7 +302,6 @@ def test_a_master_that_was_set_up_by_hand_keeps_its_login():
 
         assert "--new-password" in refusal(master)
         (master.config_dir / "saltgate-password").write_text(f"{password}\n")
-        assert "does not pass /events" in refusal(master, "--with", "watch-events")
 
         result, _ = set_up(master)
         assert (result["password"], result["certificate"]) == (password, identity.certificate_pem)
@@ -399,7 +404,7 @@ def test_settings_that_leave_no_room_for_the_login_are_refused_before_any_change
         (["--port=70000"], "from 1 to 65535"),
         (["--address", "https://salt.example.com"], "with no https://"),
         (["--address", "10.0.0.256"], "a host name or an IPv4 address"),
-        (["--with", "preseed,events"], "takes preseed, salt-events, watch-events and stock-api"),
+        (["--with", "preseed,events"], "takes preseed, salt-events and stock-api"),
         (["--extension", "--no-extension"], "Give one or the other"),
         (["--wheel", "etc/salt/master"], "named saltext_saltgate-*.whl"),
         (["--with", "preseed", "--without", "preseed"], "Name it in one"),

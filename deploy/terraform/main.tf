@@ -33,7 +33,6 @@ locals {
     SALTGATE_ADMISSION             = var.admission
     SALTGATE_ADMISSION_WINDOW      = var.admission_window
     SALTGATE_KEY_WAIT              = var.key_wait
-    SALTGATE_WATCH_EVENTS          = var.watch_events
     SALTGATE_REQUIRED_TAGS         = join(",", var.required_tags)
     SALTGATE_ALLOWED_VPCS          = join(",", var.allowed_vpcs)
     SALTGATE_ALLOWED_IMAGES        = join(",", var.allowed_images)

@@ -200,13 +200,6 @@ variable "key_wait" {
   }
 }
 
-variable "watch_events" {
-  description = "While waiting, listen to salt-api's event stream, and poll only if that fails. The stream carries every job's data."
-  type        = bool
-  default     = false
-  nullable    = false
-}
-
 variable "preseed_path" {
   description = "With preseed, the SSM path under which each key waits for its instance. Keep nothing else there."
   type        = string

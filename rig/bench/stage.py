@@ -16,11 +16,8 @@ from rig.saltgate import CA_PARAMETER, CREDENTIALS_PARAMETER, Saltgate
 
 T = TypeVar("T")
 
-# By the words that the results use for them.
-WAYS_TO_WAIT = {"polling": "false", "WatchEvents": "true"}
-# Time for an invocation to settle into waiting, as it has long before a real minion boots. With WatchEvents it
-# first looks twice more, to learn that the stream works.
-LEAD = {"polling": 1.1, "WatchEvents": 3.1}
+# Seconds for an invocation to settle into waiting, as it has long before a real minion boots.
+LEAD = 1.1
 
 
 @dataclass

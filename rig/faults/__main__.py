@@ -39,7 +39,7 @@ def _unwind_when_told() -> None:
 
 
 def _backend_of(seed: int) -> str:
-    """Seeds 1 and 2 differ. In twenty, each back end meets each kind of restart, and WatchEvents both on and off."""
+    """Seeds 1 and 2 differ. In twenty, each back end meets each kind of restart."""
     return BACKENDS[seed // 2 % 2]
 
 

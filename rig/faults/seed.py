@@ -45,7 +45,7 @@ def play(seed: int, aws: Aws, masters: Mapping[str, Master], master_ca: Path) ->
     )
     post = Post(Random(f"{seed} post"), outcome.fired)
     outages = {master.url: _outage(seed, name, master, outcome.fired) for name, master in masters.items()}
-    settings = {**SETTINGS, "SaltApiUrls": ",".join(outages), "WatchEvents": str(seed % 2 == 0)}
+    settings = {**SETTINGS, "SaltApiUrls": ",".join(outages)}
     if has_groups:
         aws.put_parameter(GROUPS_PARAMETER, GROUPS)
         settings["GroupsParameter"] = GROUPS_PARAMETER

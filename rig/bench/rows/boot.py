@@ -20,7 +20,6 @@ SAMPLES = 3
 ALLOWED = 1.5
 WAYS = {
     "extension": {"SaltExtension": "true"},
-    "extension, WatchEvents": {"SaltExtension": "true", "WatchEvents": "true"},
     "stock API": {},
     "stock API, preseed": {"Admission": "preseed"},
 }
@@ -69,7 +68,7 @@ def _boot(master: MeteredMaster, aws: Aws, function: Lambda | None, admission: s
     ping = Process([program, "-m", "rig.bench.first_ping", config, instance.id], {"PYTHONPATH": str(ROOT)})
     minion = Minion(master, instance.id, admission=admission, aws=aws)
     try:
-        lead = time.time() + max(LEAD.values())
+        lead = time.time() + LEAD
         status, output = minion.run_user_data()
         if status != 0:
             raise RuntimeError(f"The user data failed: {output}")

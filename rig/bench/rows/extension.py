@@ -6,12 +6,10 @@ from rig.bench.cloud import SWEEP
 from rig.bench.cold import invoke_cold
 from rig.bench.result import Result
 from rig.bench.rows import burst, idle, single
-from rig.bench.stage import WAYS_TO_WAIT, Stage
+from rig.bench.stage import Stage
 from rig.paths import saltgate_binary
 
 EXTENSION = {"SaltExtension": "true"}
-# For each way to wait: the reactor to beat with 10 keys, and how many times its time is allowed.
-RIVALS = {"polling": ("plain (a)", 1), "WatchEvents": ("tuned (a)", 3)}
 
 
 def measure(stage: Stage) -> Iterator[Result]:
@@ -19,10 +17,9 @@ def measure(stage: Stage) -> Iterator[Result]:
     yield from _burst(stage)
     yield from _one_key(stage, fleet)
     at_rest = idle.load_at_rest(stage, fleet)
-    for way in WAYS_TO_WAIT:
-        load, calls = idle.load_of_waiter(stage, way, fleet, **EXTENSION)
-        what, figure = f"idle, {way}: share of a master core", f"{load:.1%} ({calls} calls)"
-        yield Result(what, figure, f"at rest {at_rest:.1%}", "under 10%", load < 0.1)
+    load, calls = idle.load_of_waiter(stage, fleet, **EXTENSION)
+    what, figure = "idle: share of a master core", f"{load:.1%} ({calls} calls)"
+    yield Result(what, figure, f"at rest {at_rest:.1%}", "under 10%", load < 0.1)
     yield from _sweeps(stage, fleet)
 
 
@@ -34,17 +31,16 @@ def _burst(stage: Stage) -> Iterator[Result]:
 
 def _one_key(stage: Stage, fleet: int) -> Iterator[Result]:
     small_reactors, large_reactors = single.reactions(stage, single.FLEET), single.reactions(stage, fleet, ["tuned"])
-    for way, (rival, factor) in RIVALS.items():
-        small, large = (single.median_delay(stage, way, keys, **EXTENSION) for keys in (single.FLEET, fleet))
-        what, figure = f"one key of 10, {way}", f"{small:.3f} s"
-        if theirs := small_reactors.get(rival):
-            yield Result(what, figure, f"{rival} {theirs:.3f} s", f"at most {factor} times", small <= theirs * factor)
-        else:
-            yield Result(what, figure)
-        what, figure = f"one key of {fleet:,}, {way}", f"{large:.3f} s"
-        yield Result(what, figure, f"of 10 {small:.3f} s", "at most 1.5 times", large <= small * 1.5)
-        for name, theirs in large_reactors.items():
-            yield Result(what, figure, f"{name} {theirs:.3f} s", "faster", large < theirs)
+    small, large = (single.median_delay(stage, keys, **EXTENSION) for keys in (single.FLEET, fleet))
+    what, figure = "one key of 10", f"{small:.3f} s"
+    if theirs := small_reactors.get("plain (a)"):
+        yield Result(what, figure, f"plain (a) {theirs:.3f} s", "no slower", small <= theirs)
+    else:
+        yield Result(what, figure)
+    what, figure = f"one key of {fleet:,}", f"{large:.3f} s"
+    yield Result(what, figure, f"of 10 {small:.3f} s", "at most 1.5 times", large <= small * 1.5)
+    for name, theirs in large_reactors.items():
+        yield Result(what, figure, f"{name} {theirs:.3f} s", "faster", large < theirs)
 
 
 def _sweeps(stage: Stage, fleet: int) -> Iterator[Result]:

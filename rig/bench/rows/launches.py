@@ -44,12 +44,6 @@ def under_tag(stage: Stage) -> Iterator[Result]:
         yield from _scale_out(stage, slots, 1000, "tag", admission="tag")
 
 
-def watching(stage: Stage) -> Iterator[Result]:
-    """1,000 launches in 60 s through two function slots, with Admission=tag and WatchEvents."""
-    with _slots(stage, Admission="tag", WatchEvents="true") as slots:
-        yield from _scale_out(stage, slots, 1000, "WatchEvents", admission="tag")
-
-
 @contextmanager
 def _slots(stage: Stage, **settings: str) -> Iterator[Slots]:
     with stage.warm_functions(2, **settings) as functions, closing(Slots(functions)) as slots:

@@ -29,7 +29,7 @@ def measure(stage: Stage) -> Iterator[Result]:
                     sides[side].append(sample((default, trusting)[side], number))
             return sides
 
-        waited = in_turns(samples, lambda one, n: single.waited_for(stage, one, LEAD["polling"] + n / samples))
+        waited = in_turns(samples, lambda one, n: single.waited_for(stage, one, LEAD + n / samples))
         at_once = in_turns(stage.scaled(single.SAMPLES), lambda one, _: _already_pending(stage, one))
     ours, theirs = map(median, waited)
     what = f"pending to accepted, median of {samples}"

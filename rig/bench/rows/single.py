@@ -9,7 +9,7 @@ from rig.bench.cloud import running
 from rig.bench.cold import succeeded
 from rig.bench.master import REACTOR_STYLES, MeteredMaster
 from rig.bench.result import Result
-from rig.bench.stage import LEAD, WAYS_TO_WAIT, Stage
+from rig.bench.stage import LEAD, Stage
 from rig.emulator import Lambda
 
 FLEET = 10
@@ -17,14 +17,10 @@ SAMPLES = 9
 
 
 def measure(stage: Stage) -> Iterator[Result]:
-    reactors = reactions(stage, FLEET)
-    polling = median_delay(stage, "polling", FLEET)
-    yield Result("median, polling", f"{polling:.3f} s", "", "under 1.5 s", polling < 1.5)
-    ours = median_delay(stage, "WatchEvents", FLEET)
-    if not reactors:
-        yield Result("median, WatchEvents", f"{ours:.3f} s")
-    for name, theirs in reactors.items():
-        yield Result("median, WatchEvents", f"{ours:.3f} s", f"{name} {theirs:.3f} s", "no slower", ours <= theirs)
+    for name, theirs in reactions(stage, FLEET).items():
+        yield Result(f"median, {name}", f"{theirs:.3f} s")
+    ours = median_delay(stage, FLEET)
+    yield Result("median", f"{ours:.3f} s", "", "under 1.5 s", ours < 1.5)
 
 
 def reactions(stage: Stage, fleet: int, styles: Sequence[str] = REACTOR_STYLES) -> dict[str, float]:
@@ -42,12 +38,12 @@ def _median_reaction(stage: Stage, fleet: int, master: MeteredMaster) -> float:
     return median(delays)
 
 
-def median_delay(stage: Stage, way: str, fleet: int, **settings: str) -> float:
+def median_delay(stage: Stage, fleet: int, **settings: str) -> float:
     samples = stage.scaled(SAMPLES)
-    with stage.warm_functions(1, WatchEvents=WAYS_TO_WAIT[way], **settings) as [function]:
+    with stage.warm_functions(1, **settings) as [function]:
         stage.reset(fleet)
         # Spread evenly over the second between two polls.
-        return median(waited_for(stage, function, LEAD[way] + sample / samples) for sample in range(samples))
+        return median(waited_for(stage, function, LEAD + sample / samples) for sample in range(samples))
 
 
 def waited_for(stage: Stage, function: Lambda, lead: float) -> float:

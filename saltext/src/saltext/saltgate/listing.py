@@ -51,7 +51,7 @@ def setup(opts: Options) -> dict[str, Any]:
         **hooks,
         "ext_pillar": configured and "saltgate" not in (opts.get("exclude_ext_pillar") or []),
         "auto_accept": [name for name in ways_in if opts.get(name)],
-        **{name: bool(opts.get(name)) for name in ("pillar_cache", "rotate_aes_key", "auth_events")},
+        **{name: bool(opts.get(name)) for name in ("pillar_cache", "rotate_aes_key")},
     }
 
 
