@@ -755,31 +755,6 @@ Resources:
           ForAllValues:StringEquals:
             events:source: !If [HasHooks, [aws.ec2, aws.autoscaling], [aws.ec2]]
 
-  # For the members whose MainEventBus is default.
-  BusPolicy:
-    Type: AWS::Events::EventBusPolicy
-    Condition: HasAccounts
-    Properties:
-      # Stacks share the bus, and a stack's name can be too long for this.
-      StatementId: !Join ["-", [saltgate, !Select [2, !Split [/, !Ref AWS::StackId]]]]
-      Statement:
-        Effect: Allow
-        Principal: "*"
-        Action: events:PutEvents
-        Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
-        Condition:
-          StringEquals: !If
-            - WatchesOrganization
-            - aws:PrincipalOrgID: !Ref OrganizationId
-            - aws:PrincipalAccount: !Split [",", !Join ["", !Split [" ", !Ref Accounts]]]
-          StringNotEquals: !If
-            - HasExcludedAccounts
-            - aws:PrincipalAccount: !Split [",", !Join ["", !Split [" ", !Ref ExcludedAccounts]]]
-            - !Ref AWS::NoValue
-          # Other rules listen on this bus too.
-          ForAllValues:StringEquals:
-            events:source: !If [HasHooks, [aws.ec2, aws.autoscaling], [aws.ec2]]
-
   # The audit trail outlives the stack, unless the stack's creation is rolled back. CloudFormation chooses the name, so
   # the log that one stack leaves is never in the way of the next. Giving it a name would also replace it.
   LogGroup:

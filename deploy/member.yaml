@@ -12,13 +12,11 @@ Parameters:
     AllowedPattern: '[a-z]+(-[a-z]+)+-[0-9]+'
     ConstraintDescription: must be a region, such as us-east-1
     Description: The region of the saltgate stack.
-  # A stack that is updated without this parameter must go on forwarding to a bus that exists.
   MainEventBus:
     Type: String
-    Default: default
-    AllowedPattern: '[\w.-]{1,256}'
-    ConstraintDescription: must be the name of a bus, such as saltgate-members, and not its ARN
-    Description: The saltgate stack's EventBus output. With default, these events also set off the other rules on that account's default bus.
+    AllowedPattern: '(?!default$)[\w.-]{1,256}'
+    ConstraintDescription: must be the saltgate stack's EventBus output, such as saltgate-members, and not an ARN or default. That stack has a bus once its Accounts or Regions is set
+    Description: The saltgate stack's EventBus output.
   TrustedRoleArn:
     Type: String
     AllowedPattern: 'arn:[a-z-]+:iam::[0-9]{12}:role/[\w+=,.@/-]+'

@@ -38,7 +38,6 @@ PARAMETERS: dict[str, Any] = TEMPLATE["Parameters"]
 DEFAULTS = {name: str(spec.get("Default", "")) for name, spec in PARAMETERS.items()}
 
 _PSEUDO = {"AWS::Partition": "aws", "AWS::Region": REGION, "AWS::AccountId": ACCOUNT, "AWS::NoValue": None}
-_PSEUDO["AWS::StackId"] = f"arn:aws:cloudformation:{REGION}:{ACCOUNT}:stack/saltgate/0a1b2c3d"
 
 
 def allows(name: str, value: str) -> bool:
@@ -108,8 +107,6 @@ def resolve(node: Any, parameters: Mapping[str, str], template: Mapping[str, Any
             return separator.join(value(parts))
         case {"Fn::Split": [separator, text]}:
             return value(text).split(separator)
-        case {"Fn::Select": [index, parts]}:
-            return value(parts)[int(index)]
         case {"Fn::Sub": str(text)}:
             return re.sub(r"\$\{([^!].*?)}", lambda found: value({"Ref": found[1]}), text).replace("${!", "${")
         case {"Fn::Sub": [str(text), variables]}:

@@ -6,8 +6,6 @@ from collections import defaultdict
 
 from rig.template import resolve
 
-# For the members that were deployed before the stack had a bus of its own. The module says why it has none.
-ONLY_IN_THE_STACK = {"BusPolicy"}
 # Arguments that CloudFormation fills in itself, or that only tie one of the module's resources to another.
 NAMES_AND_LINKS = {"name", "dashboard_name", "statement_id", "target_id", "tags", "filename", "source_code_hash"}
 NAMES_AND_LINKS |= {"role", "role_arn", "queue_url", "event_bus_name"}
@@ -37,7 +35,7 @@ def of_template(template, parameters):
     found = defaultdict(list)
     for name, resource in template["Resources"].items():
         is_made = "Condition" not in resource or resolve({"Condition": resource["Condition"]}, parameters, template)
-        if not is_made or name in ONLY_IN_THE_STACK:
+        if not is_made:
             continue
         kind, it = resource["Type"].removeprefix("AWS::"), resolve(resource["Properties"], parameters, template)
         it.pop("Tags", None)

@@ -1,5 +1,7 @@
 """What deploy/member.yaml grants and forwards, and whom the main stack's bus admits."""
 
+import re
+
 import pytest
 
 from rig.aws import ACCOUNT, REGION
@@ -17,6 +19,7 @@ MODES = {
     "hooks": {"LifecycleHooks": HOOKS},
 }
 PLACED = {"MainAccount": ACCOUNT, "MainRegion": REGION, "RoleRegion": REGION, "TrustedRoleArn": HOP}
+PLACED["MainEventBus"] = "blue-members"
 RULES = {"GateFunction": "MemberRule", "RevokeFunction": "MemberRevokeRule"}
 """Each function's rule on the stack's own bus."""
 
@@ -33,10 +36,7 @@ def main(name, **parameters):
 
 
 def bus_condition(**parameters):
-    """The stack's own bus and the default bus admit the same accounts."""
-    own, default = (main(name, **parameters)["Statement"]["Condition"] for name in ["MemberBusPolicy", "BusPolicy"])
-    assert own == default
-    return own
+    return main("MemberBusPolicy", **parameters)["Statement"]["Condition"]
 
 
 @pytest.mark.parametrize("settings", MODES.values(), ids=MODES)
@@ -95,18 +95,12 @@ def test_a_member_forwards_just_what_the_functions_listen_for(mode):
     assert [main(name, Admission=mode, Accounts=SHOP)["EventPattern"] for name in RULES.values()] == [starts, ends]
 
 
-@pytest.mark.parametrize(("given", "bus"), [({}, "default"), ({"MainEventBus": "blue-members"}, "blue-members")])
-def test_a_member_forwards_to_the_default_bus_until_it_is_given_another(given, bus):
-    [target] = properties("ForwardRule", **given)["Targets"]
-    [grant] = properties("ForwardRole", **given)["Policies"][0]["PolicyDocument"]["Statement"]
-    assert target["Arn"] == grant["Resource"] == f"arn:aws:events:{REGION}:{ACCOUNT}:event-bus/{bus}"
-
-
-@pytest.mark.parametrize("function", RULES)
-def test_the_default_bus_stays_open_to_members_and_is_still_listened_to(function):
-    assert main("BusPolicy", Accounts=SHOP)["Statement"]["Resource"].endswith(":event-bus/default")
-    rule = main(function, Accounts=SHOP)["Events"]["StateChange"]["Properties"]
-    assert "EventBusName" not in rule and "account" not in rule["Pattern"]
+def test_a_member_forwards_to_the_bus_that_it_is_given_which_cannot_be_the_default_bus():
+    [target] = properties("ForwardRule")["Targets"]
+    [grant] = properties("ForwardRole")["Policies"][0]["PolicyDocument"]["Statement"]
+    assert target["Arn"] == grant["Resource"] == f"arn:aws:events:{REGION}:{ACCOUNT}:event-bus/blue-members"
+    pattern = MEMBER["Parameters"]["MainEventBus"]["AllowedPattern"]
+    assert [bus for bus in ["default", "default-members"] if re.fullmatch(pattern, bus)] == ["default-members"]
 
 
 @pytest.mark.parametrize("scope", [{"Accounts": SHOP}, {"Regions": IRELAND}])
@@ -138,14 +132,14 @@ def test_lifecycle_actions_are_forwarded_admitted_and_delivered_like_state_chang
 
 
 def test_the_parameters_that_both_templates_have_agree_on_their_defaults():
-    shared = MEMBER["Parameters"].keys() - PLACED.keys() - {"MainEventBus"}
+    shared = MEMBER["Parameters"].keys() - PLACED.keys()
     assert {name: MEMBER["Parameters"][name]["Default"] for name in shared} == {
         name: PARAMETERS[name]["Default"] for name in shared
     }
 
 
 def test_by_default_no_bus_is_made_or_opened():
-    assert [name for name in ["MemberBus", "MemberBusPolicy", "BusPolicy"] if main(name)] == []
+    assert [name for name in ["MemberBus", "MemberBusPolicy"] if main(name)] == []
 
 
 def test_the_bus_admits_the_listed_accounts():

@@ -250,7 +250,7 @@ def test_the_rule_leaves_unrelated_events(rule, change):
 def test_the_member_template_deploys_to_two_regions_with_one_member_role_and_a_rule_in_each(cloud):
     regions = ["us-west-2", IRELAND]
     given = {"MainAccount": SHOP, "MainRegion": "us-east-1", "RoleRegion": IRELAND}
-    given |= {"TrustedRoleArn": HOP, "ExternalId": "fleet-7"}
+    given |= {"MainEventBus": "blue-members", "TrustedRoleArn": HOP, "ExternalId": "fleet-7"}
     parameters = [{"ParameterKey": name, "ParameterValue": value} for name, value in given.items()]
     for region in regions:
         cloud.client("cloudformation", region).create_stack(
@@ -260,9 +260,8 @@ def test_the_member_template_deploys_to_two_regions_with_one_member_role_and_a_r
             Capabilities=["CAPABILITY_NAMED_IAM"],
         )
         events = cloud.client("events", region)
-        [name] = events.list_rule_names_by_target(TargetArn=f"arn:aws:events:us-east-1:{SHOP}:event-bus/default")[
-            "RuleNames"
-        ]
+        bus = f"arn:aws:events:us-east-1:{SHOP}:event-bus/blue-members"
+        [name] = events.list_rule_names_by_target(TargetArn=bus)["RuleNames"]
         rule = EventPattern.load(events.describe_rule(Name=name)["EventPattern"])
         assert {name for name, event in SAMPLES.items() if rule.matches_event(event)} == {
             "running",

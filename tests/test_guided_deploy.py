@@ -41,6 +41,7 @@ def test_the_stack_needs_only_the_masters_address(cloud):
 
 def test_a_member_needs_only_the_parameters_without_a_default_and_leaves_the_main_stacks_answers(cloud):
     given = {"MainAccount": SHOP, "MainRegion": REGION, "TrustedRoleArn": HOP, "RoleRegion": REGION}
+    given["MainEventBus"] = "saltgate-members"
     before = saved(cloud, ".")
     cloud.sam("deploy", "--guided", "--template-file", "deploy/member.yaml", typed=typing(MEMBER, given))
     defaults = {name: spec["Default"] for name, spec in MEMBER["Parameters"].items() if "Default" in spec}

@@ -94,7 +94,6 @@ resource "aws_cloudwatch_event_bus" "members" {
   tags = var.tags
 }
 
-# The default bus gets no such policy, since Terraform could only replace the whole of the one that it has.
 resource "aws_cloudwatch_event_bus_policy" "members" {
   count = local.has_accounts ? 1 : 0
 

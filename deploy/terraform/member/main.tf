@@ -102,13 +102,6 @@ resource "aws_iam_role" "forward" {
     Version   = "2012-10-17"
     Statement = [{ Effect = "Allow", Principal = { Service = "events.amazonaws.com" }, Action = "sts:AssumeRole" }]
   })
-
-  lifecycle {
-    precondition {
-      condition     = !local.is_other_account || var.main_event_bus != "default"
-      error_message = "main_event_bus is default, which the main module does not open to other accounts. List this account in its accounts, and use its event_bus output."
-    }
-  }
 }
 
 resource "aws_iam_role_policy" "forward" {

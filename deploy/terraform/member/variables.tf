@@ -40,13 +40,13 @@ variable "main_region" {
 }
 
 variable "main_event_bus" {
-  description = "The main module's event_bus output. Unlike the stack, that module does not open its default bus to other accounts."
+  description = "The main module's event_bus output."
   type        = string
   nullable    = false
 
   validation {
-    condition     = can(regex("^[\\w.-]{1,256}$", var.main_event_bus))
-    error_message = "main_event_bus must be the name of a bus, such as saltgate-members, and not its ARN."
+    condition     = can(regex("^[\\w.-]{1,256}$", var.main_event_bus)) && var.main_event_bus != "default"
+    error_message = "main_event_bus must be the main module's event_bus output, such as saltgate-members, and not an ARN or default. That module has a bus once its accounts or regions is set."
   }
 }
 
