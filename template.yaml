@@ -350,8 +350,6 @@ Resources:
   # It comes first, since SAM names the folder of the shared build after the first function.
   GateFunction:
     Type: AWS::Serverless::Function
-    # An update takes terminations out of this function's rule only once RevokeFunction gets them. SAM makes this resource.
-    DependsOn: RevokeFunctionStateChangePermission
     Metadata:
       BuildMethod: rust-cargolambda
     Properties:
@@ -652,7 +650,6 @@ Resources:
   MemberRule:
     Type: AWS::Events::Rule
     Condition: HasMembers
-    DependsOn: MemberRevokeRulePermission # As for GateFunction.
     Properties:
       EventBusName: !GetAtt MemberBus.Name
       EventPattern:

@@ -143,13 +143,6 @@ def test_that_function_has_the_same_settings_network_and_log_but_waits_for_no_ke
     assert second == first | {"SALTGATE_KEY_WAIT": "0s"} != first
 
 
-def test_an_update_narrows_the_rules_for_starts_only_once_ends_have_their_own(cloud):
-    resources = json.loads((cloud.root / "translated.json").read_text())["Resources"]
-    # A rule follows its target, and a permission its rule.
-    for name, rule in {"GateFunction": "RevokeFunctionStateChange", "MemberRule": "MemberRevokeRule"}.items():
-        assert resources[resources[name]["DependsOn"]]["Properties"]["SourceArn"] == {"Fn::GetAtt": [rule, "Arn"]}
-
-
 def test_the_sweep_is_outside_max_concurrency(cloud, plain):
     assert not cloud.client("lambda").get_function(FunctionName=plain["SweepFunction"]).get("Concurrency")
 

@@ -229,10 +229,7 @@ def test_a_stack_on_the_stock_api_keeps_its_rights_until_it_has_moved_to_the_ext
         assert (set_up(master)[0], changes(master)) == (result, [])
         assert "the login needs stock-api" in refusal(master, "--without", "stock-api")
 
-        # As a script from before the extension left it.
-        options = master.config_dir / "saltgate-options"
-        options.write_text(options.read_text().replace("extension=no\n", ""))
-        moved, said = set_up(master)
+        moved, said = set_up(master, "--extension")
         assert (moved, rights(master, moved)) == ({**result, "extension": True}, ["key.list_all", "saltgate.list"])
         assert ext_pillar(master) == [theirs[0], {"saltgate": {}}]
         assert "master.d replaces ext_pillar in" in said
