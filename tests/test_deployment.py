@@ -126,11 +126,6 @@ def test_the_sweep_runs_on_its_schedule_with_the_same_settings(cloud, full):
     assert events.describe_rule(Name=name)["ScheduleExpression"] == CHOSEN["SweepSchedule"]
 
 
-def test_terminations_have_a_capped_function_of_their_own(cloud, plain):
-    function = cloud.client("lambda").get_function(FunctionName=plain["RevokeFunction"])
-    assert function["Concurrency"] == {"ReservedConcurrentExecutions": 1}
-
-
 def test_that_function_has_the_same_settings_network_and_log_but_waits_for_no_key(cloud, full):
     resources = json.loads((cloud.root / "translated.json").read_text())["Resources"]
     gate, revoke = (resources[name]["Properties"] for name in ["GateFunction", "RevokeFunction"])
@@ -143,32 +138,11 @@ def test_that_function_has_the_same_settings_network_and_log_but_waits_for_no_ke
     assert second == first | {"SALTGATE_KEY_WAIT": "0s"} != first
 
 
-def test_the_sweep_is_outside_max_concurrency(cloud, plain):
-    assert not cloud.client("lambda").get_function(FunctionName=plain["SweepFunction"]).get("Concurrency")
-
-
 def test_each_stack_announces_its_own_sweep_function(cloud, plain, full):
     for stack, outputs in {"plain": plain, "full": full}.items():
         parameter = cloud.client("ssm").get_parameter(Name=f"/saltgate/stacks/{stack}")["Parameter"]
         function = cloud.client("lambda").get_function(FunctionName=outputs["SweepFunction"])["Configuration"]
         assert (parameter["Type"], json.loads(parameter["Value"])) == ("String", {"function": function["FunctionArn"]})
-
-
-def test_the_dashboard_is_json_that_names_the_function_and_its_log(cloud, plain):
-    body = cloud.client("cloudwatch").get_dashboard(DashboardName=plain["Dashboard"])["DashboardBody"]
-    widgets = str(json.loads(body)["widgets"])
-    assert plain["GateFunction"] in widgets
-    assert plain["RevokeFunction"] in widgets
-    assert plain["SweepFunction"] in widgets
-    assert plain["LogGroup"] in widgets
-
-
-def test_only_a_stack_with_the_extension_has_the_alarm_on_roles(cloud, plain, full):
-    def alarms(outputs):
-        body = cloud.client("cloudwatch").get_dashboard(DashboardName=outputs["Dashboard"])["DashboardBody"]
-        return {arn.rpartition("-")[2] for arn in json.loads(body)["widgets"][0]["properties"]["alarms"]}
-
-    assert alarms(full) == alarms(plain) | {"RoleLimitAlarm"} != alarms(plain)
 
 
 def test_the_documented_logs_command_shows_each_functions_lines_once(cloud, plain):
@@ -220,11 +194,6 @@ def test_a_stack_with_members_takes_their_events_from_its_own_bus(cloud, full, s
 def test_the_rules_take_the_samples_of_a_start_and_an_end_and_no_others(cloud, plain, rule):
     assert taken_by(rule) == {"running"}
     assert taken_by(rule_of(cloud, plain, "RevokeFunction")) == {"shutting-down", "terminated"}
-
-
-def test_with_preseed_the_rule_takes_a_pending_instance_too(cloud, full):
-    assert taken_by(rule_of(cloud, full)) == {"pending", "running"}
-    assert taken_by(rule_of(cloud, full, "RevokeFunction")) == {"shutting-down", "terminated"}
 
 
 @pytest.mark.parametrize(

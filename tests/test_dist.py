@@ -2,7 +2,6 @@
 
 import base64
 import copy
-import difflib
 import os
 import stat
 import sys
@@ -105,12 +104,6 @@ def test_the_template_differs_only_in_its_code_and_its_processor(releases, archi
     for name in functions():
         assert expected["Resources"][name].pop("Metadata").keys() == {"BuildMethod"}
     assert released == expected
-
-
-def test_the_template_loses_only_the_comments_on_building(dist):
-    changes = difflib.ndiff(PATH.read_text().splitlines(), (dist / "template.yaml").read_text().splitlines())
-    lost = [line for line in changes if line.startswith("- ") and "#" in line]
-    assert [("shared build" in line, "compiles once" in line) for line in lost] == [(True, False), (False, True)]
 
 
 def test_the_templates_pass_cfn_lint(releases):

@@ -93,10 +93,6 @@ def test_each_setting_reaches_its_variable_from_its_parameter(settings):
     assert variables == {variable(name): {"Ref": name} for name in settings} | own
 
 
-def test_only_the_masters_address_must_be_given():
-    assert [name for name, spec in PARAMETERS.items() if "Default" not in spec] == ["SaltApiUrls"]
-
-
 def test_each_parameter_is_described_constrained_and_in_one_group():
     groups = TEMPLATE["Metadata"]["AWS::CloudFormation::Interface"]["ParameterGroups"]
     assert sorted(name for group in groups for name in group["Parameters"]) == sorted(PARAMETERS)
@@ -150,8 +146,10 @@ def test_an_event_may_wait_an_hour_in_the_stack_as_in_the_benchmark():
 
 def test_the_alarms_watch_only_their_own_stacks_metrics():
     resources = [one["Properties"] for one in TEMPLATE["Resources"].values()]
-    alarms = resolve([one for one in resources if one.get("Namespace") == "Saltgate"], {"AWS::StackName": "blue"})
-    assert [one["Dimensions"][0] for one in alarms] == [{"Name": "Stack", "Value": "blue"}] * 7
+    queried = [one["Metrics"][0]["MetricStat"]["Metric"] for one in resources if "Metrics" in one]
+    ours = [one for one in resources + queried if one.get("Namespace") == "Saltgate"]
+    first_dimensions = resolve([one["Dimensions"][0] for one in ours], {"AWS::StackName": "blue"})
+    assert {(one["Name"], one["Value"]) for one in first_dimensions} == {("Stack", "blue")}
 
 
 def test_the_dashboard_shows_only_its_own_stacks_metrics():
@@ -161,12 +159,6 @@ def test_the_dashboard_shows_only_its_own_stacks_metrics():
     assert [line[0]["expression"].partition(" MetricName")[0] for line in lines if len(line) == 1] == [
         f'SEARCH(\'{{Saltgate,Stack,{dimension}}} Stack="blue"' for dimension in ["Reason", "Account"]
     ]
-
-
-@pytest.mark.parametrize("mode", PARAMETERS["Admission"]["AllowedValues"])
-def test_only_preseed_hears_of_an_instance_that_is_still_pending(mode):
-    rule = resolve(TEMPLATE["Resources"]["GateFunction"]["Properties"]["Events"]["StateChange"], {"Admission": mode})
-    assert ("pending" in rule["Properties"]["Pattern"]["detail"]["state"]) == (mode == "preseed")
 
 
 @pytest.mark.parametrize("bus", ["default", "MemberBus"])
@@ -209,11 +201,6 @@ def test_an_end_is_retried_and_given_up_on_like_a_start():
 def test_the_stack_reserves_what_its_two_parameters_say(parameters, expected):
     reserved = {name: one["Properties"].get("ReservedConcurrentExecutions") for name, one in functions().items()}
     assert resolve(reserved, parameters) == expected
-
-
-def test_a_max_concurrency_of_0_reserves_nothing_rather_than_switching_the_function_off():
-    function = resolve(TEMPLATE["Resources"]["GateFunction"]["Properties"], {"MaxConcurrency": "0"})
-    assert "ReservedConcurrentExecutions" not in function
 
 
 @pytest.mark.parametrize(

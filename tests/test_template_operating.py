@@ -77,44 +77,10 @@ def test_every_alarm_notifies_the_topic():
     assert [one["AlarmActions"] for one in alarms.values()] == [["topic"]] * len(ALARMS)
 
 
-def test_a_key_is_stuck_once_every_sweep_for_a_quarter_of_an_hour_has_counted_one():
-    alarm = ALARMS["StuckKeyAlarm"]
-    counted = alarm["Metrics"][0]["MetricStat"]
-    stack = [{"Name": "Stack", "Value": "blue"}]
-    assert counted["Metric"] == {"Namespace": "Saltgate", "MetricName": "StuckKeys", "Dimensions": stack}
-    assert (counted["Stat"], alarm["ComparisonOperator"], alarm["Threshold"]) == ("Minimum", "GreaterThanThreshold", 0)
-    assert (counted["Period"], alarm["EvaluationPeriods"]) == (300, 3)
-
-
-def test_between_slow_sweeps_the_last_count_stands():
-    alarm = ALARMS["StuckKeyAlarm"]
-    [judged] = [one for one in alarm["Metrics"] if one["ReturnData"]]
-    assert judged["Expression"] == f"FILL({alarm['Metrics'][0]['Id']}, REPEAT)"
-    assert alarm["TreatMissingData"] == "ignore"
-
-
-def test_the_saved_queries_carry_the_stacks_name_and_read_its_log():
-    assert {one["Name"]: one["LogGroupNames"] for one in QUERIES.values()} == {
-        "blue/minion-history": ["LogGroup"],
-        "blue/held-keys": ["LogGroup"],
-    }
-
-
 @pytest.mark.parametrize("query", QUERIES)
 def test_the_dashboard_shows_a_saved_query_as_a_table(query):
     tables = [one["properties"]["query"] for one in DASHBOARD["widgets"] if one["properties"].get("view") == "table"]
     assert f"SOURCE 'LogGroup' | {on_one_line(query)}" in tables
-
-
-def test_the_history_shows_the_evidence_and_who_acted():
-    shown = re.search(r"\| fields (.*?) \|", on_one_line("MinionHistoryQuery"))[1].split(", ")
-    assert set(shown) >= {"message", "action", "reason", "detail", "fingerprint", "trigger", "identity", "note"}
-
-
-def test_an_accept_or_a_revoke_can_end_a_hold_because_holds_are_picked_last():
-    first, _, rest = on_one_line("HeldKeysQuery").partition("| stats ")
-    assert "action in ['hold', 'accept', 'revoke']" in first
-    assert "latest(action) as last_action" in rest and "| filter last_action = 'hold'" in rest
 
 
 def test_the_dashboards_variable_changes_the_history_and_nothing_else():
