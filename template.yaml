@@ -12,7 +12,7 @@ Metadata:
       - Label: {default: Auto Scaling}
         Parameters: [LifecycleHooks]
       - Label: {default: Keys}
-        Parameters: [MinionIdTemplates, GroupsParameter, Receipts, Admission, AdmissionWindow, KeyWait, WatchEvents, PreseedPath, ProtectedMinions, DryRun]
+        Parameters: [MinionIdTemplates, GroupsParameter, Receipts, Admission, AdmissionWindow, KeyWait, PreseedPath, ProtectedMinions, DryRun]
       - Label: {default: Revocation}
         Parameters: [RevokeOn, PruneOrphans, MaxPrune]
       - Label: {default: Which instances may join}
@@ -87,11 +87,6 @@ Parameters:
     AllowedPattern: '(/[\w.-]+)+'
     ConstraintDescription: must be an SSM path without a slash at the end, such as /saltgate/keys
     Description: With preseed, the SSM path under which each key waits for its instance. Keep nothing else there.
-  WatchEvents:
-    Type: String
-    Default: "false"
-    AllowedValues: ["true", "false"]
-    Description: While waiting, listen to salt-api's event stream, and poll only if that fails. The stream carries every job's data.
   RequiredTags:
     Type: String
     Default: ""
@@ -328,7 +323,6 @@ Globals:
         SALTGATE_ADMISSION: !Ref Admission
         SALTGATE_ADMISSION_WINDOW: !Ref AdmissionWindow
         SALTGATE_KEY_WAIT: !Ref KeyWait
-        SALTGATE_WATCH_EVENTS: !Ref WatchEvents
         SALTGATE_REQUIRED_TAGS: !Ref RequiredTags
         SALTGATE_ALLOWED_VPCS: !Ref AllowedVpcs
         SALTGATE_ALLOWED_IMAGES: !Ref AllowedImages
@@ -356,8 +350,6 @@ Resources:
   # It comes first, since SAM names the folder of the shared build after the first function.
   GateFunction:
     Type: AWS::Serverless::Function
-    # An update takes terminations out of this function's rule only once RevokeFunction gets them. SAM makes this resource.
-    DependsOn: RevokeFunctionStateChangePermission
     Metadata:
       BuildMethod: rust-cargolambda
     Properties:
@@ -658,7 +650,6 @@ Resources:
   MemberRule:
     Type: AWS::Events::Rule
     Condition: HasMembers
-    DependsOn: MemberRevokeRulePermission # As for GateFunction.
     Properties:
       EventBusName: !GetAtt MemberBus.Name
       EventPattern:
@@ -758,31 +749,6 @@ Resources:
             - HasExcludedAccounts
             - aws:PrincipalAccount: !Split [",", !Join ["", !Split [" ", !Ref ExcludedAccounts]]]
             - !Ref AWS::NoValue
-          ForAllValues:StringEquals:
-            events:source: !If [HasHooks, [aws.ec2, aws.autoscaling], [aws.ec2]]
-
-  # For the members whose MainEventBus is default.
-  BusPolicy:
-    Type: AWS::Events::EventBusPolicy
-    Condition: HasAccounts
-    Properties:
-      # Stacks share the bus, and a stack's name can be too long for this.
-      StatementId: !Join ["-", [saltgate, !Select [2, !Split [/, !Ref AWS::StackId]]]]
-      Statement:
-        Effect: Allow
-        Principal: "*"
-        Action: events:PutEvents
-        Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
-        Condition:
-          StringEquals: !If
-            - WatchesOrganization
-            - aws:PrincipalOrgID: !Ref OrganizationId
-            - aws:PrincipalAccount: !Split [",", !Join ["", !Split [" ", !Ref Accounts]]]
-          StringNotEquals: !If
-            - HasExcludedAccounts
-            - aws:PrincipalAccount: !Split [",", !Join ["", !Split [" ", !Ref ExcludedAccounts]]]
-            - !Ref AWS::NoValue
-          # Other rules listen on this bus too.
           ForAllValues:StringEquals:
             events:source: !If [HasHooks, [aws.ec2, aws.autoscaling], [aws.ec2]]
 

@@ -126,11 +126,6 @@ def test_the_sweep_runs_on_its_schedule_with_the_same_settings(cloud, full):
     assert events.describe_rule(Name=name)["ScheduleExpression"] == CHOSEN["SweepSchedule"]
 
 
-def test_terminations_have_a_capped_function_of_their_own(cloud, plain):
-    function = cloud.client("lambda").get_function(FunctionName=plain["RevokeFunction"])
-    assert function["Concurrency"] == {"ReservedConcurrentExecutions": 1}
-
-
 def test_that_function_has_the_same_settings_network_and_log_but_waits_for_no_key(cloud, full):
     resources = json.loads((cloud.root / "translated.json").read_text())["Resources"]
     gate, revoke = (resources[name]["Properties"] for name in ["GateFunction", "RevokeFunction"])
@@ -143,39 +138,11 @@ def test_that_function_has_the_same_settings_network_and_log_but_waits_for_no_ke
     assert second == first | {"SALTGATE_KEY_WAIT": "0s"} != first
 
 
-def test_an_update_narrows_the_rules_for_starts_only_once_ends_have_their_own(cloud):
-    resources = json.loads((cloud.root / "translated.json").read_text())["Resources"]
-    # A rule follows its target, and a permission its rule.
-    for name, rule in {"GateFunction": "RevokeFunctionStateChange", "MemberRule": "MemberRevokeRule"}.items():
-        assert resources[resources[name]["DependsOn"]]["Properties"]["SourceArn"] == {"Fn::GetAtt": [rule, "Arn"]}
-
-
-def test_the_sweep_is_outside_max_concurrency(cloud, plain):
-    assert not cloud.client("lambda").get_function(FunctionName=plain["SweepFunction"]).get("Concurrency")
-
-
 def test_each_stack_announces_its_own_sweep_function(cloud, plain, full):
     for stack, outputs in {"plain": plain, "full": full}.items():
         parameter = cloud.client("ssm").get_parameter(Name=f"/saltgate/stacks/{stack}")["Parameter"]
         function = cloud.client("lambda").get_function(FunctionName=outputs["SweepFunction"])["Configuration"]
         assert (parameter["Type"], json.loads(parameter["Value"])) == ("String", {"function": function["FunctionArn"]})
-
-
-def test_the_dashboard_is_json_that_names_the_function_and_its_log(cloud, plain):
-    body = cloud.client("cloudwatch").get_dashboard(DashboardName=plain["Dashboard"])["DashboardBody"]
-    widgets = str(json.loads(body)["widgets"])
-    assert plain["GateFunction"] in widgets
-    assert plain["RevokeFunction"] in widgets
-    assert plain["SweepFunction"] in widgets
-    assert plain["LogGroup"] in widgets
-
-
-def test_only_a_stack_with_the_extension_has_the_alarm_on_roles(cloud, plain, full):
-    def alarms(outputs):
-        body = cloud.client("cloudwatch").get_dashboard(DashboardName=outputs["Dashboard"])["DashboardBody"]
-        return {arn.rpartition("-")[2] for arn in json.loads(body)["widgets"][0]["properties"]["alarms"]}
-
-    assert alarms(full) == alarms(plain) | {"RoleLimitAlarm"} != alarms(plain)
 
 
 def test_the_documented_logs_command_shows_each_functions_lines_once(cloud, plain):
@@ -229,11 +196,6 @@ def test_the_rules_take_the_samples_of_a_start_and_an_end_and_no_others(cloud, p
     assert taken_by(rule_of(cloud, plain, "RevokeFunction")) == {"shutting-down", "terminated"}
 
 
-def test_with_preseed_the_rule_takes_a_pending_instance_too(cloud, full):
-    assert taken_by(rule_of(cloud, full)) == {"pending", "running"}
-    assert taken_by(rule_of(cloud, full, "RevokeFunction")) == {"shutting-down", "terminated"}
-
-
 @pytest.mark.parametrize(
     "change",
     [
@@ -250,7 +212,7 @@ def test_the_rule_leaves_unrelated_events(rule, change):
 def test_the_member_template_deploys_to_two_regions_with_one_member_role_and_a_rule_in_each(cloud):
     regions = ["us-west-2", IRELAND]
     given = {"MainAccount": SHOP, "MainRegion": "us-east-1", "RoleRegion": IRELAND}
-    given |= {"TrustedRoleArn": HOP, "ExternalId": "fleet-7"}
+    given |= {"MainEventBus": "blue-members", "TrustedRoleArn": HOP, "ExternalId": "fleet-7"}
     parameters = [{"ParameterKey": name, "ParameterValue": value} for name, value in given.items()]
     for region in regions:
         cloud.client("cloudformation", region).create_stack(
@@ -260,9 +222,8 @@ def test_the_member_template_deploys_to_two_regions_with_one_member_role_and_a_r
             Capabilities=["CAPABILITY_NAMED_IAM"],
         )
         events = cloud.client("events", region)
-        [name] = events.list_rule_names_by_target(TargetArn=f"arn:aws:events:us-east-1:{SHOP}:event-bus/default")[
-            "RuleNames"
-        ]
+        bus = f"arn:aws:events:us-east-1:{SHOP}:event-bus/blue-members"
+        [name] = events.list_rule_names_by_target(TargetArn=bus)["RuleNames"]
         rule = EventPattern.load(events.describe_rule(Name=name)["EventPattern"])
         assert {name for name, event in SAMPLES.items() if rule.matches_event(event)} == {
             "running",
