@@ -19,18 +19,13 @@ use crate::{
     background::Background,
     clock::Clock,
     model::{
-        Admission, Console, Failure, Fault, Fingerprint, Fleet, Instance, InstanceId, Inventory, KeyState, MinionId,
-        Query, Rules, Scope, State, Watched,
+        Admission, Failure, Fingerprint, Fleet, Instance, InstanceId, Inventory, KeyState, MinionId, Query, Rules,
+        Scope, Watched,
     },
-    plan::{self, Asked, Intent, MasterKeys, MissingReads, NewInstances, Plan, Reads, StateChange},
+    plan::{self, Asked, Intent, MasterKeys, MissingReads, NewInstances, Reads, StateChange},
     ports::Cloud,
 };
 
-/// The most consoles that one pass reads, at six a second. A launch's keys wait at most four seconds for each other's,
-/// a revocation waits one, and a sweep takes about a minute.
-const CONSOLES_FOR_A_LAUNCH: usize = 25;
-const CONSOLES_BEFORE_A_DELETE: usize = 6;
-const CONSOLES_FOR_A_SWEEP: usize = 400;
 /// In a burst, receipts trail their accepts by minutes. An instance of this age has its own, if it is to get one.
 const RECEIPT_LAG: SignedDuration = SignedDuration::from_mins(10);
 
@@ -308,59 +303,4 @@ impl<'a, C: Cloud> Observer<'a, C> {
         }
         observed.inventory.holders.extend(keys.iter().cloned());
     }
-
-    /// Reads as many of the consoles that a plan lacked as this pass may, and returns whether that is any news to it.
-    pub async fn read_consoles(
-        &mut self,
-        intent: &Intent,
-        plan: &Plan,
-        reads: Reads,
-        observed: &mut Observation,
-    ) -> bool {
-        // A sweep's first pass is cut short, so that its deletes do not wait for the rest.
-        let hurries = reads.hurries && plan.deletes_a_key() || observed.inventory.is_cut_short;
-        let (own, limit) = match intent.event() {
-            Some(event) if event.state == State::Running => (Some(&event.instance), CONSOLES_FOR_A_LAUNCH),
-            Some(event) => (Some(&event.instance), CONSOLES_BEFORE_A_DELETE),
-            None => (None, if hurries { CONSOLES_BEFORE_A_DELETE } else { CONSOLES_FOR_A_SWEEP }),
-        };
-        let Observation { inventory, failures, asked, console_reads, .. } = observed;
-        let ids = self.consoles.due(&plan.missing.consoles, own, reads.consoles_due);
-        let ids = ids.into_iter().take(limit.saturating_sub(*console_reads));
-        let chosen = Vec::from_iter(ids.filter_map(|id| Some((&inventory.instances.get(id)?.scope, id))));
-        let cloud = self.cloud;
-        let read = async |scope: &Scope, id: &&InstanceId| cloud.console(scope, id).await;
-        for ((scope, id), shown) in chosen.iter().zip(ask_each(&chosen, Timeout::Full, self.clock, read).await) {
-            let shown = shown.unwrap_or_else(|| Err(scope.too_slow()));
-            self.consoles.record(
-                id,
-                shown.map_err(|failure| unreadable(failure.in_scope(scope), id)),
-                reads.consoles_due,
-            );
-        }
-        *console_reads += chosen.len();
-
-        let before = (inventory.consoles.len(), inventory.is_cut_short);
-        asked.has_unread_consoles = false;
-        for id in plan.missing.consoles.keys() {
-            let Some((shown, next)) = self.consoles.last(id) else {
-                asked.has_unread_consoles = true;
-                continue;
-            };
-            inventory.consoles.insert(id.clone(), *shown.as_ref().unwrap_or(&Console::Unreadable));
-            failures.extend(shown.clone().err());
-            if *shown == Ok(Console::Silent) {
-                asked.next_console = Some(asked.next_console.map_or(next, |other| other.min(next)));
-            }
-        }
-        inventory.is_cut_short |= hurries && own.is_none() && asked.has_unread_consoles;
-        before != (inventory.consoles.len(), inventory.is_cut_short)
-    }
-}
-
-/// A missing right is the same for every instance, and is reported once.
-fn unreadable(failure: Failure, id: &InstanceId) -> Failure {
-    let whose =
-        if failure.fault == Fault::AwsDenied { String::new() } else { format!("the console of {id} was not read: ") };
-    Failure { message: whose + &failure.message, ..failure.on_instance(id) }
 }

@@ -37,7 +37,7 @@ pub use self::{
     intent::{About, HookWork, Intent, KeyChanges, Shows, StateChange},
     outcome::{Asked, Covers, HooksOutcome, MasterOutcome, MastersHealth, Outcome, Problem},
     proof::vouches_for,
-    requeue::{Deadline, NewInstances, Progress, Reads, first_pass, may_wait, requeue},
+    requeue::{Deadline, NewInstances, Progress, Reads, first_pass, requeue},
     steps::{Grant, HookPlan, MasterPlan, MissingReads, Plan, Preseed, Removal, Step, Urgency, When, Write},
     view::{Listing, MasterKeys, Snapshot},
 };

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{refusals, report::ReportBuilder};
 use crate::{
     model::{Decision, Failure, Fault, Hold, HookOutcome, Rules},
-    plan::{self, About, Covers, Intent, MasterOutcome, MastersHealth, Outcome, Progress, StateChange},
+    plan::{About, Covers, Intent, MasterOutcome, MastersHealth, Outcome, Progress, StateChange},
 };
 
 #[derive(Default)]
@@ -30,15 +30,13 @@ impl History {
         Self { progress: Progress::new(now, deadline), ..Self::default() }
     }
 
-    pub fn record(&mut self, rules: &Rules, intent: &Intent, mut outcome: Outcome, now: Timestamp) {
-        let was_waiting = self.progress.expected.own_until(outcome.began).is_some();
-        self.progress.record(intent, &outcome, now);
-        if let Some(event) = intent.event().filter(|event| !was_waiting && plan::may_wait(rules, event))
-            && let Some(until) = self.progress.expected.own_until(now)
-        {
-            tracing::info!("waiting up to {} s for the key of {}", until.duration_since(now).as_secs(), event.instance);
+    /// `next` is the time of the next pass.
+    pub fn record(&mut self, intent: &Intent, mut outcome: Outcome, next: Option<Timestamp>) {
+        let own_wait = intent.event().zip(next.and_then(|next| self.progress.expected.own_until(next)));
+        if let (Some((event, until)), None) = (own_wait, self.listed) {
+            let seconds = until.duration_since(outcome.began).as_secs();
+            tracing::info!("waiting up to {seconds} s for the key of {}", event.instance);
         }
-
         self.covered = outcome.covered;
         let failed_hook_lookups = outcome.hooks.take().map(|hooks| {
             self.report.errors.extend(hooks.failed_writes);

@@ -29,9 +29,12 @@ pub async fn run<'a, M: Master, C: Cloud>(
         let (began, about) = (clock.now(), if next.covers == Covers::OpenHooks { &open_hooks } else { intent });
         masters.cover(next.covers);
         let outcome = pass::run(&rules, about, next.reads, masters, observer, writer).await;
-        history.record(&rules, intent, Outcome { covered: next.covers, began, ..outcome }, clock.now());
+        let outcome = Outcome { covered: next.covers, began, ..outcome };
+        history.progress.record(intent, &outcome, clock.now());
+        let requeued = plan::requeue(&rules, intent, &history.progress, &outcome);
+        history.record(intent, outcome, requeued.map(|pass| pass.at));
 
-        let Some(pass) = plan::requeue(&rules, intent, &history.progress) else { break None };
+        let Some(pass) = requeued else { break None };
         sleep(clock.until(pass.at)).await;
         match current_rules().await {
             Ok(current) => (next, rules) = (pass, current),

@@ -15,7 +15,7 @@ use self::progress::Ending;
 pub use self::progress::Progress;
 use super::{
     intent::{HookWork, Intent, StateChange},
-    outcome::Covers,
+    outcome::{Covers, Outcome},
 };
 use crate::model::{Rules, State};
 
@@ -91,34 +91,39 @@ pub fn first_pass(rules: &Rules, intent: &Intent, progress: &Progress) -> Pass {
 }
 
 /// The pass that follows the last one, or `None` if the run is over.
-pub fn requeue(rules: &Rules, intent: &Intent, progress: &Progress) -> Option<Pass> {
-    let Progress { last, now, .. } = progress;
-    let waits = || next_poll(rules, intent, intent.event()?, progress).filter(|_| last.covered == Covers::Keys);
-    let (covers, at) = if last.was_cut_short {
-        (Covers::Keys, *now)
+pub fn requeue(rules: &Rules, intent: &Intent, progress: &Progress, last: &Outcome) -> Option<Pass> {
+    let waits = || next_poll(rules, intent, intent.event()?, progress, last).filter(|_| last.covered == Covers::Keys);
+    let (covers, at) = if last.is_cut_short {
+        (Covers::Keys, progress.now)
     } else if let Some(at) = waits() {
         (Covers::Keys, at)
-    } else if last.has_slow_master && last.covered != Covers::OpenHooks {
-        (Covers::SlowMasters, *now)
+    } else if last.health.has_slow && last.covered != Covers::OpenHooks {
+        (Covers::SlowMasters, progress.now)
     } else {
-        (Covers::OpenHooks, next_for_hooks(intent, progress)?)
+        (Covers::OpenHooks, next_for_hooks(intent, progress, last)?)
     };
     Some(pass(covers, at, rules, intent, progress))
 }
 
 /// `running` arrives long before the minion's key, so an event may make many passes. A command makes no such pass, so
 /// that strangers cannot cause delete after delete.
-fn next_poll(rules: &Rules, intent: &Intent, event: &StateChange, progress: &Progress) -> Option<Timestamp> {
-    let &Progress { ref last, started, now, .. } = progress;
+fn next_poll(
+    rules: &Rules,
+    intent: &Intent,
+    event: &StateChange,
+    progress: &Progress,
+    last: &Outcome,
+) -> Option<Timestamp> {
+    let &Progress { ending, started, now, .. } = progress;
     if progress.failing_since.is_some_and(|since| now >= since + OUTAGE) {
         return None;
     }
-    let soonest = match last.ending {
-        Ending::Idle => now + rest(&last.read_times),
+    let soonest = match ending {
+        Ending::Idle => now + rest(&last.health.read_times),
         Ending::Wrote | Ending::Failed => now.max(last.began + BUSY_INTERVAL) + jitter(event, now),
         Ending::Stale => now,
     };
-    let has_more_to_do = last.ending == Ending::Stale && progress.stale_passes <= REPEATS
+    let has_more_to_do = ending == Ending::Stale && progress.stale_passes <= REPEATS
         || follows_hooks(intent, event, progress) && now < started + EVENT_STAYS
         || has_unread_consoles(event, progress)
         || may_stay(rules, event) && progress.expects_others(now);
@@ -133,12 +138,12 @@ fn next_poll(rules: &Rules, intent: &Intent, event: &StateChange, progress: &Pro
 }
 
 /// States take a few passes to start, and many to end. An event sees to them while it polls.
-fn next_for_hooks(intent: &Intent, progress: &Progress) -> Option<Timestamp> {
-    let &Progress { ref last, ref hooks, keys_ended, now, .. } = progress;
+fn next_for_hooks(intent: &Intent, progress: &Progress, last: &Outcome) -> Option<Timestamp> {
+    let &Progress { ref hooks, keys_ended, now, .. } = progress;
     let is_refused = intent.hooks == HookWork::Retry && hooks.retries == 0;
     let has_time = now < leave_by(keys_ended, progress.deadline).min(keys_ended + COMMAND_STAYS);
     // A command's own listing is far slower than those that follow.
-    let pause = if last.covered == Covers::OpenHooks { INTERVAL.max(rest(&last.read_times)) } else { INTERVAL };
+    let pause = if last.covered == Covers::OpenHooks { INTERVAL.max(rest(&last.health.read_times)) } else { INTERVAL };
     (intent.event().is_none() && intent.writes && !is_refused && has_time && hooks.go_on(now)).then_some(now + pause)
 }
 
@@ -170,7 +175,7 @@ fn reads_of_a_poll(rules: &Rules, intent: &Intent, event: &StateChange, progress
 }
 
 /// Whether it waits for its own instance's key.
-pub fn may_wait(rules: &Rules, event: &StateChange) -> bool {
+fn may_wait(rules: &Rules, event: &StateChange) -> bool {
     event.is_start() && !rules.key_wait.is_zero()
 }
 

@@ -21,24 +21,14 @@ pub struct Progress {
     pub(super) now: Timestamp,
     /// The same for the last one that covered keys.
     pub(super) keys_ended: Timestamp,
-    pub(super) last: LastPass,
+    /// How the last pass ended.
+    pub(super) ending: Ending,
     pub(super) asked: LastAsked,
     /// Since when no pass has been able to tell anything.
     pub(super) failing_since: Option<Timestamp>,
     pub(super) stale_passes: u32,
     /// A pass has been cut short, so the next ones take their time.
     pub(super) has_hurried: bool,
-}
-
-#[derive(Default)]
-pub struct LastPass {
-    pub covered: Covers,
-    pub began: Timestamp,
-    pub ending: Ending,
-    pub read_times: Vec<SignedDuration>,
-    pub was_cut_short: bool,
-    pub has_slow_master: bool,
-    pub has_backlog: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -77,24 +67,15 @@ impl Progress {
             }
         }
         let is_failing = outcome.health.have_all_failed || self.asked.has_failed_own;
-        let ending = match &outcome.masters {
+        self.ending = match &outcome.masters {
             _ if is_failing || outcome.problems().any(|one| matches!(one, Problem::WriteFailed(_))) => Ending::Failed,
             all if all.iter().any(|master| master.is_stale) => Ending::Stale,
             all if all.iter().any(|master| !master.changes.is_empty()) => Ending::Wrote,
             _ if outcome.asked.is_some_and(|asked| asked.has_failed) => Ending::Failed,
             _ => Ending::Idle,
         };
-        self.last = LastPass {
-            covered: outcome.covered,
-            began: outcome.began,
-            ending,
-            read_times: outcome.health.read_times.clone(),
-            was_cut_short: outcome.is_cut_short,
-            has_slow_master: outcome.health.has_slow,
-            has_backlog: outcome.has_backlog,
-        };
         self.failing_since = is_failing.then(|| self.failing_since.unwrap_or(now));
-        self.stale_passes += u32::from(ending == Ending::Stale);
+        self.stale_passes += u32::from(self.ending == Ending::Stale);
         self.has_hurried |= outcome.is_cut_short;
         self.now = now;
         if outcome.covered != Covers::OpenHooks {
