@@ -11,7 +11,7 @@ fuzz_target!(|bytes: &[u8]| {
         Ok(requests) => is_one_job(requests),
         Err(failure) => is_fit_to_print(failure),
     }
-    // A zero among the first bytes is how UTF-16 is told from UTF-8.
+    // A file with a zero in it is refused as being in another encoding.
     if let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) {
         let requests = outcome.ok();
         reads_alike_in_utf16(text, &requests);
@@ -37,14 +37,9 @@ fn is_fit_to_print(failure: &Failure) {
 }
 
 fn reads_alike_in_utf16(text: &str, requests: &Option<Vec<Request>>) {
-    for text in [text, &format!("\u{feff}{text}")] {
-        for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            let bytes = Vec::from_iter(text.encode_utf16().flat_map(order));
-            // Without a mark, only a text that starts in ASCII is known for UTF-16.
-            if text.starts_with(|c: char| c.is_ascii() || c == '\u{feff}') {
-                assert_eq!(read(&bytes).ok(), *requests);
-            }
-        }
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes = Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(order));
+        assert_eq!(read(&bytes).ok(), *requests);
     }
 }
 

@@ -73,12 +73,15 @@ fn a_blanked_account_is_left_open_and_a_mistyped_one_is_refused() {
 #[test]
 fn byte_order_marks_utf16_and_crlf_change_nothing() {
     let expected = read(RUNNING.as_bytes()).unwrap().1;
-    for text in [RUNNING.into(), format!("\u{feff}{}", RUNNING.replace('\n', "\r\n"))] {
-        let little: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let big: Vec<_> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        for bytes in [text.as_bytes(), &little, &big] {
-            assert_eq!(read(bytes).unwrap().1, expected);
-        }
+    let text = format!("\u{feff}{}", RUNNING.replace('\n', "\r\n"));
+    let little: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let big: Vec<_> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    for bytes in [text.as_bytes(), &little, &big] {
+        assert_eq!(read(bytes).unwrap().1, expected);
+    }
+    let utf32: Vec<_> = text.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect();
+    for bytes in [&little[2..], &big[2..], &utf32] {
+        assert!(read(bytes).unwrap_err().message.ends_with("save it as UTF-8"));
     }
 }
 

@@ -5,17 +5,14 @@ use serde_json::Value;
 const ADVICE: &str = "it needs straight double quotes, which a shell or an editor may have changed, and no \
     comment or Markdown fence";
 
-/// UTF-8, or the UTF-16 that PowerShell's `>` writes, with or without a byte order mark.
+/// UTF-8, or the UTF-16 with a byte order mark that PowerShell's `>` writes. Every value that saltgate reads is
+/// ASCII, so a legacy code page elsewhere in the file does no harm.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => return Err("is in UTF-32; save it as UTF-8".into()),
-        // JSON starts with an ASCII character, so a zero beside it gives UTF-16 away.
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        // Every value that saltgate reads is ASCII, so a legacy code page elsewhere does no harm.
-        _ => return Ok(String::from_utf8_lossy(bytes).into()),
-    };
-    Ok(String::from_utf16_lossy(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit))))
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    if text.trim_end_matches('\0').contains('\0') {
+        return Err("is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8".into());
+    }
+    Ok(text.into())
 }
 
 /// Several values in a row, such as JSON Lines, read as a list.
