@@ -77,10 +77,11 @@ def test_an_expired_certificate_is_named_with_its_last_day(gate, serve):
     assert named(identity) in error and f"expired on {identity.certificate.not_valid_after_utc:%Y-%m-%d}" in error
 
 
-def test_a_certificate_for_another_name_is_named_with_both_names(gate, serve):
-    identity = certs.server(certs.private_ca(), "other.example.com")
+@pytest.mark.parametrize("host", ["other.example.com", "10.0.0.5", "fd00::5"])
+def test_a_certificate_for_another_name_is_named_with_both_names(gate, serve, host):
+    identity = certs.server(certs.private_ca(), host)
     error = sole_error(gate.run("status", SaltApiUrls=serve(identity).url), 1)
-    assert named(identity) in error and 'is not for 127.0.0.1 (its names: "other.example.com")' in error
+    assert named(identity) in error and f'is not for 127.0.0.1 (its names: "{host}")' in error
 
 
 @pytest.mark.parametrize("make", SELF_SIGNED)

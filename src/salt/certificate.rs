@@ -1,12 +1,18 @@
 //! Saying which certificate a server showed, and what is wrong with it.
 
+use std::net::IpAddr;
+
 use jiff::Timestamp;
 use rustls::{
     CertificateError, Error,
     pki_types::{CertificateDer, UnixTime},
 };
 use sha2::{Digest, Sha256};
-use x509_cert::{Certificate, der::Decode};
+use x509_cert::{
+    Certificate,
+    der::Decode,
+    ext::pkix::{SubjectAltName, name::GeneralName},
+};
 
 use crate::model::{Failure, Fault, quoted, some_of};
 
@@ -26,14 +32,10 @@ pub fn refusal(shown: &CertificateDer, trusted: &[CertificateDer], error: &Error
         Error::InvalidCertificate(CertificateError::NotValidYetContext { not_before, .. }) => {
             (format!("is not valid before {}", day(not_before)), "check the clock of the machine that made it")
         }
-        Error::InvalidCertificate(CertificateError::NotValidForNameContext { expected, presented }) => {
-            let names =
-                if presented.is_empty() { "none".into() } else { some_of(presented.iter().map(|one| name(one))) };
-            (
-                format!("is not for {} (its names: {names})", expected.to_str()),
-                "use a name from the certificate in SaltApiUrls, or pin the certificate itself in CaParameter",
-            )
-        }
+        Error::InvalidCertificate(CertificateError::NotValidForNameContext { expected, .. }) => (
+            format!("is not for {} (its names: {})", expected.to_str(), names(shown).unwrap_or("none".into())),
+            "use a name from the certificate in SaltApiUrls, or pin the certificate itself in CaParameter",
+        ),
         Error::InvalidCertificate(CertificateError::Other(_)) if is_self_signed(shown) => {
             (unknown(trusted), "if it is the master's, put it in CaParameter")
         }
@@ -70,10 +72,18 @@ fn describe(der: &CertificateDer) -> String {
     format!("{} ({signer}, SHA-256 {hash}…)", quoted(&subject.to_string()))
 }
 
-/// rustls gives `DnsName("salt")` or `IpAddress(10.0.0.5)`.
-fn name(presented: &str) -> String {
-    let inner = presented.split_once('(').map_or(presented, |(_, rest)| rest.trim_end_matches(')'));
-    quoted(inner.trim_matches('"'))
+/// The host names and addresses that a certificate is for.
+fn names(der: &[u8]) -> Option<String> {
+    let (_, SubjectAltName(names)) = Certificate::from_der(der).ok()?.tbs_certificate().get_extension().ok()??;
+    let names = names.iter().filter_map(|name| match name {
+        GeneralName::DnsName(host) => Some(host.to_string()),
+        GeneralName::IpAddress(address) => {
+            let v4 = <[u8; 4]>::try_from(address.as_bytes()).map(IpAddr::from);
+            Some(v4.or(<[u8; 16]>::try_from(address.as_bytes()).map(IpAddr::from)).ok()?.to_string())
+        }
+        _ => None,
+    });
+    Some(some_of(names.map(|name| quoted(&name)))).filter(|names| !names.is_empty())
 }
 
 fn timestamp(time: UnixTime) -> Timestamp {
