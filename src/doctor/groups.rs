@@ -1,7 +1,7 @@
 //! Judging the groups: can an instance reach each of them, and could one raise itself?
 
 use super::finding::Finding;
-use crate::model::{Admission, Condition, Group, Inventory, Pattern, Property, Rules, Scope, some_of};
+use crate::model::{Admission, Condition, Group, Inventory, Property, Rules, Scope, some_of};
 
 const CHECK: &str = "groups";
 
@@ -27,7 +27,7 @@ fn census(rules: &Rules, inventory: &Inventory) -> Finding {
 /// Whether every instance that meets `narrow` meets `wide`.
 fn implies<'a>(narrow: &[Condition], wide: impl IntoIterator<Item = &'a Condition>) -> bool {
     wide.into_iter().all(|wide| {
-        let is_within = |one: &Condition| one.patterns.iter().all(|pattern| wide.allows(&pattern.0));
+        let is_within = |one: &Condition| one.patterns.iter().all(|pattern| wide.allows(&pattern.text));
         narrow.iter().any(|one| one.property == wide.property && is_within(one))
     })
 }
@@ -63,7 +63,7 @@ fn ruled_out(group: &Group, Rules { policy, .. }: &Rules, scopes: &[Scope]) -> O
             _ if group.admission.is_none() => return None,
             Property::Vpc => ("AllowedVpcs", policy.vpcs.iter().map(String::as_str).collect()),
             Property::Image => ("AllowedImages", policy.images.iter().map(String::as_str).collect()),
-            Property::Profile if !condition.patterns.iter().any(|Pattern(text)| text.starts_with("arn:")) => {
+            Property::Profile if !condition.patterns.iter().any(|pattern| pattern.text.starts_with("arn:")) => {
                 ("AllowedProfiles", policy.profiles.iter().map(String::as_str).collect())
             }
             Property::Tag(key) => (

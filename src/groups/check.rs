@@ -13,7 +13,7 @@ use super::{
     document::{self, Document, Entry, Match, Node},
     pattern,
 };
-use crate::model::{Admission, Condition, Group, Property, Rules, Template, Templates, is_id_char, quoted};
+use crate::model::{Admission, Condition, Group, Pattern, Property, Rules, Template, Templates, is_id_char, quoted};
 
 pub const NEVER: &str = "never";
 pub const LONGEST_NAME: usize = 64;
@@ -137,9 +137,9 @@ impl<'a> Checker<'a> {
         let condition = |(property, value): (Property, _)| {
             let mut patterns = Vec::new();
             for word in self.some(property.key(), value)? {
-                patterns.extend(
-                    pattern::read(&property, word.text, word.is_quoted).map_err(|expected| word.refuse(expected))?,
-                );
+                let texts =
+                    pattern::read(&property, word.text, word.is_quoted).map_err(|expected| word.refuse(expected))?;
+                patterns.extend(texts.iter().map(|text| Pattern::with_wildcards(&property, text)));
             }
             Ok(Condition { patterns, property })
         };

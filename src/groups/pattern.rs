@@ -4,7 +4,7 @@
 //! meant, and one that no instance could have is refused. Each error finishes the sentence "expected …".
 
 use crate::{
-    model::{Account, Pattern, Property, Region},
+    model::{Account, Property, Region},
     settings::{profile, resource_id},
 };
 
@@ -14,7 +14,7 @@ const QUOTES: [char; 9] = ['“', '”', '‘', '’', '„', '«', '»', '`', '
 const INVISIBLE: [char; 6] = ['\u{a0}', '\u{202f}', '\u{200b}', '\u{200e}', '\u{2060}', '\u{feff}'];
 
 /// One value, or several with commas between them. A tag's value in quotes is always one.
-pub fn read(property: &Property, typed: &str, is_quoted: bool) -> Result<Vec<Pattern>, String> {
+pub fn read(property: &Property, typed: &str, is_quoted: bool) -> Result<Vec<String>, String> {
     if !typed.contains(SEPARATORS) || is_quoted && matches!(property, Property::Tag(_)) {
         return Ok(vec![one(property, typed, is_quoted)?]);
     }
@@ -22,7 +22,7 @@ pub fn read(property: &Property, typed: &str, is_quoted: bool) -> Result<Vec<Pat
     let mut patterns = parts.map(|part| one(property, part, is_quoted)).collect::<Result<Vec<_>, _>>()?;
     // These two may really have a comma in them.
     if matches!(property, Property::Tag(_) | Property::AutoScalingGroup) {
-        patterns.push(Pattern(typed.into()));
+        patterns.push(typed.into());
     }
     Some(patterns).filter(|all| !all.is_empty()).ok_or_else(|| "a value between the commas".into())
 }
@@ -34,7 +34,7 @@ pub fn tag_key(key: &str) -> Result<(), String> {
     free_text(key, 128)
 }
 
-fn one(property: &Property, typed: &str, is_quoted: bool) -> Result<Pattern, String> {
+fn one(property: &Property, typed: &str, is_quoted: bool) -> Result<String, String> {
     free_text(typed, 2048)?;
     let (text, lower) = (typed.trim(), typed.trim().to_ascii_lowercase());
     let is_wild = |is_allowed: fn(char) -> bool| text.contains('*') && text.chars().all(|c| c == '*' || is_allowed(c));
@@ -44,7 +44,7 @@ fn one(property: &Property, typed: &str, is_quoted: bool) -> Result<Pattern, Str
         }
         _ => resource_id(&lower.replace('*', "0"), prefix).map(|_| lower.clone()),
     };
-    Ok(Pattern(match property {
+    Ok(match property {
         Property::Tag(_) => free_text(typed, 256).map(|()| typed.into())?,
         Property::AutoScalingGroup => auto_scaling_group(typed, is_quoted)?,
         Property::Account if is_wild(|c| c.is_ascii_digit()) && text.replace('*', "").len() <= 12 => text.into(),
@@ -60,7 +60,7 @@ fn one(property: &Property, typed: &str, is_quoted: bool) -> Result<Pattern, Str
         Property::Vpc => id("vpc-")?,
         Property::Subnet => id("subnet-")?,
         Property::Image => id("ami-")?,
-    }))
+    })
 }
 
 fn auto_scaling_group(typed: &str, is_quoted: bool) -> Result<String, String> {

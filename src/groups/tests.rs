@@ -28,7 +28,7 @@ fn read_under(settings: &[(&str, &str)], text: &str) -> Fallible<Vec<Group>> {
 
 fn in_words(text: &str) -> Vec<String> {
     let words = |group: &Group| {
-        let values = |one: &Condition| Vec::from_iter(one.patterns.iter().map(|pattern| &*pattern.0)).join("|");
+        let values = |one: &Condition| Vec::from_iter(one.patterns.iter().map(|pattern| &*pattern.text)).join("|");
         let conditions = Vec::from_iter(group.conditions.iter().map(|one| format!("{}={}", one.property, values(one))));
         let (ids, admission) =
             (some_of(&group.templates.0), group.admission.map_or("never".into(), |one| one.to_string()));

@@ -1,6 +1,7 @@
 //! The vocabulary. Outside text is parsed once, here, into types that cannot be wrong.
 
 mod check;
+mod condition;
 mod console;
 mod decision;
 mod expiry;
@@ -29,6 +30,7 @@ mod text;
 mod watch;
 
 pub use check::*;
+pub use condition::*;
 pub use console::*;
 pub use decision::*;
 pub use expiry::*;
