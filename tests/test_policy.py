@@ -13,6 +13,7 @@ from rig.aws import ACCOUNT
         ("AllowedVpcs", "vpc-00000000"),
         ("AllowedImages", "ami-00000000"),
         ("AllowedProfiles", "database"),
+        ("AllowedProfiles", f"arn:aws:iam::{ACCOUNT}:instance-profile/*"),
     ],
 )
 def test_an_instance_outside_the_policy_is_held_and_the_setting_named(aws, keys, gate, salt, setting, value):
@@ -24,7 +25,7 @@ def test_an_instance_outside_the_policy_is_held_and_the_setting_named(aws, keys,
     assert salt.writes == []
 
 
-@pytest.mark.parametrize("profile", ["web", f"arn:aws:iam::{ACCOUNT}:instance-profile/web"], ids=["name", "arn"])
+@pytest.mark.parametrize("profile", ["web", "WEB", f"arn:aws:iam::{ACCOUNT}:instance-profile/web"])
 def test_an_instance_within_all_four_settings_joins(aws, keys, gate, profile):
     web = aws.launch({"Salt": "yes", "Team": "ops"}, profile="web")
     keys.plant(web.id, "pending")

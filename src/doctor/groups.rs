@@ -61,16 +61,8 @@ fn ruled_out(group: &Group, Rules { policy, .. }: &Rules, scopes: &[Scope]) -> O
             Property::Region => ("Regions", scopes.iter().map(|scope| scope.region.as_str()).collect()),
             // A `never` group that the policy repeats does no harm.
             _ if group.admission.is_none() => return None,
-            Property::Vpc => ("AllowedVpcs", policy.vpcs.iter().map(String::as_str).collect()),
-            Property::Image => ("AllowedImages", policy.images.iter().map(String::as_str).collect()),
-            Property::Profile if !condition.patterns.iter().any(|pattern| pattern.text.starts_with("arn:")) => {
-                ("AllowedProfiles", policy.profiles.iter().map(String::as_str).collect())
-            }
-            Property::Tag(key) => (
-                "RequiredTags",
-                policy.tags.iter().filter(|tag| tag.0 == *key).filter_map(|tag| tag.1.as_deref()).collect(),
-            ),
-            _ => return None,
+            Property::Profile if condition.patterns.iter().any(|one| one.text.starts_with("arn:")) => return None,
+            property => policy.limit_on(property),
         };
         (!allowed.is_empty() && !allowed.iter().any(|value| condition.allows(value)))
             .then_some((setting, &condition.property))

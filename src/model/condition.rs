@@ -37,6 +37,10 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    pub fn exact(text: String) -> Self {
+        Self { text, wildcard: None }
+    }
+
     pub fn with_wildcards(property: &Property, text: &str) -> Self {
         let compile =
             if *property == Property::Profile { WildMatchPattern::new_case_insensitive } else { WildMatchPattern::new };

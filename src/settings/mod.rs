@@ -134,12 +134,12 @@ fn rules(given: &Given) -> Fallible<Rules> {
         max_prune: given.one("MaxPrune", values::count)?,
         protected: protected
             .map_err(|error| given.refuse("ProtectedMinions", "…", format!("fewer globs ({error})")))?,
-        policy: Policy {
+        policy: Policy::new(
             tags,
-            vpcs: given.list("AllowedVpcs", |text| values::resource_id(text, "vpc-"))?,
-            images: given.list("AllowedImages", |text| values::resource_id(text, "ami-"))?,
-            profiles: given.list("AllowedProfiles", values::profile)?,
-        },
+            given.list("AllowedVpcs", |text| values::resource_id(text, "vpc-"))?,
+            given.list("AllowedImages", |text| values::resource_id(text, "ami-"))?,
+            given.list("AllowedProfiles", values::profile)?,
+        ),
         admission: given.one("Admission", values::choice)?,
         window: given.one("AdmissionWindow", values::duration)?,
         key_wait: given.one("KeyWait", values::duration)?,

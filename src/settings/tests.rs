@@ -77,7 +77,9 @@ fn a_bad_value_is_named_with_its_source_and_what_would_be_right() {
 #[test]
 fn lists_allow_spaces_and_a_last_comma() {
     let rules = Settings::from_pairs(&[("RequiredTags", " Env = prod , Cost Centre,")]).unwrap().rules;
-    assert_eq!(rules.policy.tags, [("Env".into(), Some("prod".into())), ("Cost Centre".into(), None)]);
+    let web = crate::sim::fixtures::instance(crate::sim::fixtures::ID).tagged("Env", "prod");
+    assert_eq!(rules.policy.check(&web).unwrap_err(), "it has no tag \"Cost Centre\", which RequiredTags asks for");
+    assert_eq!(rules.policy.check(&web.tagged("Cost Centre", "")), Ok(()));
 }
 
 #[test]
