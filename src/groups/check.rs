@@ -9,7 +9,6 @@ use serde_saphyr::Spanned;
 use strum::VariantNames;
 
 use super::{
-    QUOTE,
     document::{self, Document, Entry, Match, Node},
     pattern,
 };
@@ -17,6 +16,7 @@ use crate::model::{Admission, Condition, Group, Pattern, Property, Rules, Templa
 
 pub const NEVER: &str = "never";
 pub const LONGEST_NAME: usize = 64;
+pub const USE_QUOTES: &str = "put a value that has { or * in double quotes, as in \"web-{instance_id}\" and the like";
 
 type Checked<T> = Result<T, String>;
 
@@ -172,7 +172,7 @@ impl<'a> Checker<'a> {
                 as_typed().ok_or_else(|| format!("{key} cannot be read at line {line}; quote its value"))
             }
             Some(Node::List(_)) => Err(format!("{key} has a list at line {line}; expected a single value there")),
-            Some(Node::Mapping) => Err(format!("{key} has a mapping at line {line}, where text belongs; {QUOTE}")),
+            Some(Node::Mapping) => Err(format!("{key} has a mapping at line {line}, where text belongs; {USE_QUOTES}")),
             None => Err(empty(key, line)),
         };
         Ok(Word { key, text: text?, line, is_quoted: as_typed().is_some_and(|typed| typed.starts_with(['"', '\''])) })

@@ -12,6 +12,7 @@ use std::{fs::File, io::Read, path::Path};
 
 use serde_saphyr::NonFiniteFloatPolicy;
 
+use self::check::USE_QUOTES;
 use crate::model::{Fallible, Fault, Group, Rules};
 
 /// In bytes, as it is written and again with its aliases expanded.
@@ -20,7 +21,6 @@ const LARGEST: usize = 64 << 10;
 const DEEPEST: usize = 16;
 
 const TOO_LARGE: &str = "it is over the limit of 64 KiB; use * in place of long lists";
-const QUOTE: &str = "put a value that has { or * in double quotes, as in \"web-{instance_id}\" and the like";
 
 /// `source` says where the text is from. `rules` are the stack's own.
 pub fn read(text: &str, source: &str, rules: &Rules) -> Fallible<Vec<Group>> {
@@ -71,7 +71,7 @@ fn parse(text: &str) -> Result<document::Document, String> {
             serde_saphyr::Error::ExternalMessage { .. } | serde_saphyr::Error::UnknownAnchor { .. }
                 if line.contains(['{', '*']) =>
             {
-                format!("{cause}; {QUOTE}")
+                format!("{cause}; {USE_QUOTES}")
             }
             _ if text.trim().is_empty() => "it is empty; write version: 1, and a list under groups".into(),
             _ => format!("{cause}; correct that line"),

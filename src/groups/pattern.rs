@@ -3,10 +3,7 @@
 //! An instance that misses its group falls to a later one, which may ask less of it. So a value is read as it was
 //! meant, and one that no instance could have is refused. Each error finishes the sentence "expected …".
 
-use crate::{
-    model::{Account, Property, Region},
-    settings::{profile, resource_id},
-};
+use crate::model::{Account, Property, Region, profile, resource_id};
 
 const SEPARATORS: [char; 2] = [',', ';'];
 /// What a word processor or a chat puts around a value. To YAML they are part of it.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use wildmatch::WildMatchPattern;
 
-use super::{Instance, quoted, some_of};
+use super::{Instance, is_id_char, quoted, some_of};
 
 /// Auto Scaling sets it, and nobody else can.
 const AUTO_SCALING_TAG: &str = "aws:autoscaling:groupName";
@@ -75,6 +75,20 @@ impl Condition {
             None => format!("it has no {}", self.property),
         }
     }
+}
+
+/// Reads an id such as `vpc-0abc1234`. The error finishes the sentence "expected …".
+pub fn resource_id(text: &str, prefix: &str) -> Result<String, String> {
+    let is_hex = |hex: &str| !hex.is_empty() && hex.bytes().all(|b| b.is_ascii_hexdigit());
+    let id = Some(text.to_ascii_lowercase()).filter(|id| id.strip_prefix(prefix).is_some_and(is_hex));
+    id.ok_or_else(|| format!("an id such as {prefix}0abc1234"))
+}
+
+/// Reads an instance profile's name or ARN.
+pub fn profile(text: &str) -> Result<String, &'static str> {
+    let is_name = !text.is_empty() && text.chars().all(|c| is_id_char(c) || "+=@".contains(c));
+    let is_arn = text.starts_with("arn:") && text.contains(":instance-profile/");
+    (is_name || is_arn).then(|| text.into()).ok_or("the name or ARN of an instance profile, not of its role")
 }
 
 /// The last part of an instance profile's ARN.

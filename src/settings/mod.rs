@@ -12,7 +12,7 @@ pub use given::{Described, Given, STACK, STACK_NAME, stray_variables, variable_n
 use globset::GlobSet;
 pub use spec::{SPECS, Spec, in_lower_case};
 use url::Url;
-pub use values::{master_url, profile, resource_id};
+pub use values::{master_url, resource_id};
 
 use crate::{
     model::{Accounts, Admission, Fallible, Fault, Policy, Rules, Templates, Watch},

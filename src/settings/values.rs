@@ -8,6 +8,7 @@ use strum::VariantNames;
 use url::{Host, Url};
 
 use crate::model::{Account, is_id_char, quoted};
+pub use crate::model::{profile, resource_id};
 
 type Read<T> = Result<T, &'static str>;
 
@@ -100,19 +101,6 @@ pub fn satisfiable(tags: &[(String, Option<String>)]) -> Result<(), String> {
         )),
         None => Ok(()),
     }
-}
-
-/// An id such as `vpc-0abc1234`.
-pub fn resource_id(text: &str, prefix: &str) -> Result<String, String> {
-    let is_hex = |hex: &str| !hex.is_empty() && hex.bytes().all(|b| b.is_ascii_hexdigit());
-    let id = Some(text.to_ascii_lowercase()).filter(|id| id.strip_prefix(prefix).is_some_and(is_hex));
-    id.ok_or_else(|| format!("an id such as {prefix}0abc1234"))
-}
-
-pub fn profile(text: &str) -> Read<String> {
-    let is_name = !text.is_empty() && text.chars().all(|c| is_id_char(c) || "+=@".contains(c));
-    let is_arn = text.starts_with("arn:") && text.contains(":instance-profile/");
-    (is_name || is_arn).then(|| text.into()).ok_or("the name or ARN of an instance profile, not of its role")
 }
 
 /// It may have a path before it.
