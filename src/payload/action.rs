@@ -5,10 +5,10 @@ use std::fmt::Display;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Place, event::field};
+use super::place::Place;
 use crate::model::{Admit, Fallible, Filter, Request, quoted};
 
-/// A member that was ignored, such as `"dry_run": true`, could cost a key.
+/// Unknown members are refused: ignoring one such as `"dry_run": true` could delete a key.
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
 enum Action {
@@ -54,27 +54,30 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
         Action::Plan {} => Request::Plan,
         Action::Status {} => Request::Status,
         Action::List { actions, reasons, groups } => Request::List(Filter {
-            actions: each(&actions, place.member("actions"), Filter::action)?,
-            reasons: each(&reasons, place.member("reasons"), Filter::reason)?,
+            actions: each(place, "actions", &actions, Filter::action)?,
+            reasons: each(place, "reasons", &reasons, Filter::reason)?,
             groups: groups.iter().map(|name| name.trim().into()).collect(),
         }),
         Action::Doctor {} => Request::Doctor,
         Action::Explain { id } => Request::Explain(id),
         Action::Admit { id, fingerprint, instance } => Request::Admit(Admit {
-            id: field((Some(&id), place.member("id")), str::parse)?,
-            fingerprint: fingerprint
-                .map(|text| field((Some(&text), place.member("fingerprint")), str::parse))
-                .transpose()?,
-            instance: instance.map(|text| field((Some(&text), place.member("instance")), str::parse)).transpose()?,
+            id: place.read("id", &id, str::parse)?,
+            fingerprint: fingerprint.map(|text| place.read("fingerprint", &text, str::parse)).transpose()?,
+            instance: instance.map(|text| place.read("instance", &text, str::parse)).transpose()?,
         }),
         Action::Prune { ids } if ids.is_empty() => {
             return Err(place.member("ids").refuse("is empty; name the keys to prune"));
         }
-        Action::Prune { ids } => Request::Prune(each(&ids, place.member("ids"), str::parse)?),
-        Action::Retry { id } => Request::Retry(field((Some(&id), place.member("id")), str::parse)?),
+        Action::Prune { ids } => Request::Prune(each(place, "ids", &ids, str::parse)?),
+        Action::Retry { id } => Request::Retry(place.read("id", &id, str::parse)?),
     })
 }
 
-fn each<T, E: Display>(values: &[Value], place: Place, parse: fn(&str) -> Result<T, E>) -> Fallible<Vec<T>> {
-    values.iter().map(|value| field((Some(value), place.clone()), parse)).collect()
+fn each<T, E: Display>(
+    place: &Place,
+    name: &str,
+    values: &[Value],
+    parse: fn(&str) -> Result<T, E>,
+) -> Fallible<Vec<T>> {
+    values.iter().map(|value| place.read(name, value, parse)).collect()
 }

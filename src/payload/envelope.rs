@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Place;
+use super::place::Place;
 use crate::model::{Fallible, Operator, Overrides, quoted};
 
 /// In characters. Each is repeated on the log line of every decision.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 use strum::VariantNames;
 
-use super::Place;
+use super::place::Place;
 use crate::model::{Event, Fallible, Hook, HookEvent, Request, State, Transition, quoted};
 
 pub const EXPECTED: &str = "an EC2 state-change event or a lifecycle action (bare, or in an SQS, SNS, Salt engine or Lambda failure wrapper), \
@@ -35,59 +35,49 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
     if event.source != source {
         return Err(place.member("source").refuse(format!("is {}; expected {source:?}", quoted(&event.source))));
     }
-    let detail = |name: &str| (event.detail.get(name), place.member("detail").member(name));
+    let (detail, in_detail) = (&event.detail, place.member("detail"));
     let time = event.time.and_then(|time| Timestamp::from_second(time.timestamp()).ok());
     let (instance, state, lifecycle) = match transition {
         Some(transition) => {
-            let action = lifecycle_action(transition, time, detail)?;
-            (field(detail("EC2InstanceId"), str::parse)?, State::Running, Some(action))
+            let action = lifecycle_action(transition, time, detail, &in_detail)?;
+            (in_detail.read("EC2InstanceId", &detail["EC2InstanceId"], str::parse)?, State::Running, Some(action))
         }
         None => {
             let state =
                 |text: &str| State::from_str(text).map_err(|_| format!("one of: {}", State::VARIANTS.join(", ")));
-            (field(detail("instance-id"), str::parse)?, field(detail("state"), state)?, None)
+            let instance = in_detail.read("instance-id", &detail["instance-id"], str::parse)?;
+            (instance, in_detail.read("state", &detail["state"], state)?, None)
         }
     };
     Ok(Request::Event(Event {
         instance,
         state,
-        account: unless_blanked(event.account, place.member("account"))?,
-        region: unless_blanked(event.region, place.member("region"))?,
+        account: unless_blanked(place, "account", event.account)?,
+        region: unless_blanked(place, "region", event.region)?,
         time,
         id: event.id.map(|id| id.chars().take(128).collect()),
         lifecycle,
     }))
 }
 
-fn lifecycle_action<'a>(
+fn lifecycle_action(
     transition: Transition,
     time: Option<Timestamp>,
-    detail: impl Fn(&str) -> (Option<&'a Value>, Place),
+    detail: &Value,
+    place: &Place,
 ) -> Fallible<HookEvent> {
-    let text = |name| detail(name).0.and_then(Value::as_str).map(str::trim);
+    let text = |name: &str| detail[name].as_str().map(str::trim);
     let name = |text: &str| (1..=255).contains(&text.len()).then(|| text.to_owned()).ok_or("a hook's name");
     Ok(HookEvent {
-        hook: Hook { name: field(detail("LifecycleHookName"), name)?, transition },
+        hook: Hook { name: place.read("LifecycleHookName", &detail["LifecycleHookName"], name)?, transition },
         token: text("LifecycleActionToken").map(|token| token.chars().take(128).collect()),
         avoids_warm_pool: text("Destination").is_some_and(|place| !place.eq_ignore_ascii_case("WarmPool")),
         time,
     })
 }
 
-pub fn field<T, E: Display>(
-    (value, place): (Option<&Value>, Place),
-    parse: impl Fn(&str) -> Result<T, E>,
-) -> Fallible<T> {
-    let text = value.and_then(Value::as_str);
-    parse(text.unwrap_or_default().trim()).map_err(|expected| {
-        let found = value.map_or("missing".into(), |value| text.map_or_else(|| quoted(&value.to_string()), quoted));
-        place.refuse(format!("is {found}; expected {expected}"))
-    })
-}
-
 /// People blank out the account before they share an event. A mistyped one is still an error.
-fn unless_blanked<T: FromStr<Err: Display>>(text: Option<String>, place: Place) -> Fallible<Option<T>> {
+fn unless_blanked<T: FromStr<Err: Display>>(place: &Place, name: &str, text: Option<String>) -> Fallible<Option<T>> {
     let is_blanked = |text: &String| text.chars().all(|c| matches!(c, 'x' | 'X' | '*' | '-' | ' '));
-    let value = text.filter(|text| !is_blanked(text)).map(Value::String);
-    value.map(|value| field((Some(&value), place), str::parse)).transpose()
+    text.filter(|text| !is_blanked(text)).map(|text| place.read(name, &text.into(), str::parse)).transpose()
 }

@@ -3,6 +3,7 @@
 mod action;
 mod envelope;
 mod event;
+mod place;
 #[cfg(test)]
 mod tests;
 pub mod text;
@@ -12,7 +13,8 @@ use std::io::Read;
 use serde_json::{Map, Value};
 
 pub use self::envelope::{Envelope, note};
-use crate::model::{Failure, Fallible, Fault, Request, quoted, some_of};
+use self::place::Place;
+use crate::model::{Fallible, Fault, Request, quoted, some_of};
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 8;
@@ -48,7 +50,7 @@ pub fn from_value(value: &Value) -> Fallible<Vec<Request>> {
 }
 
 fn requests(value: &Value) -> Fallible<Vec<Request>> {
-    let mut requests = unwrap(value, &Place::default())?;
+    let mut requests = requests_in(value, &Place::default())?;
     requests.dedup();
     // One report cannot be both a dry run and a real one.
     if requests.len() > 1 && requests.iter().any(Request::only_reads) {
@@ -66,43 +68,23 @@ fn check_size(bytes: usize) -> Fallible<()> {
     Ok(())
 }
 
-/// Where in the payload a value is.
-#[derive(Clone, Default)]
-struct Place {
-    path: String,
-    depth: usize,
-}
-
-impl Place {
-    fn member(&self, name: &str) -> Self {
-        Self { path: format!("{}.{name}", self.path), depth: self.depth + 1 }
-    }
-
-    fn refuse(&self, problem: impl std::fmt::Display) -> Failure {
-        Fault::BadPayload.because(match self.path.trim_start_matches('.') {
-            "" => format!("the payload {problem}"),
-            path => format!("{path} in the payload {problem}"),
-        })
-    }
-}
-
-fn unwrap(value: &Value, place: &Place) -> Fallible<Vec<Request>> {
+fn requests_in(value: &Value, place: &Place) -> Fallible<Vec<Request>> {
     if place.depth > MAX_DEPTH {
         return Err(place.refuse(format!("is wrapped more than {MAX_DEPTH} deep; send the event itself")));
     }
     match value {
-        Value::Object(object) => open(object, place),
+        Value::Object(object) => requests_in_object(object, place),
         Value::String(text) => {
             let inner = text::parse(text).map_err(|problem| place.refuse(problem))?;
             // A wrapper and its quoting are one layer; quoting alone is a layer of its own.
             let depth = place.depth + usize::from(inner.is_string() || place.path.is_empty());
-            unwrap(&inner, &Place { depth, ..place.clone() })
+            requests_in(&inner, &Place { depth, ..place.clone() })
         }
         Value::Array(items) if !items.is_empty() => {
             let mut requests = Vec::new();
             for (n, item) in items.iter().enumerate() {
                 let depth = place.depth + usize::from(item.is_array());
-                requests.extend(unwrap(item, &Place { path: format!("{}[{n}]", place.path), depth })?);
+                requests.extend(requests_in(item, &Place { path: format!("{}[{n}]", place.path), depth })?);
             }
             Ok(requests)
         }
@@ -110,7 +92,7 @@ fn unwrap(value: &Value, place: &Place) -> Fallible<Vec<Request>> {
     }
 }
 
-fn open(object: &Map<String, Value>, place: &Place) -> Fallible<Vec<Request>> {
+fn requests_in_object(object: &Map<String, Value>, place: &Place) -> Fallible<Vec<Request>> {
     if object.contains_key("detail-type") || object.contains_key("detail") {
         return Ok(vec![event::read(object, place)?]);
     }
@@ -118,7 +100,7 @@ fn open(object: &Map<String, Value>, place: &Place) -> Fallible<Vec<Request>> {
         return Ok(vec![action::read(object, place)?]);
     }
     if let Some((name, inner)) = WRAPPERS.iter().find_map(|name| object.get_key_value(*name)) {
-        return unwrap(inner, &place.member(name));
+        return requests_in(inner, &place.member(name));
     }
     let found = match object.len() {
         0 => "is an empty object".into(),
