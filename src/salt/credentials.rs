@@ -79,9 +79,9 @@ fn private_key(text: &str) -> Option<PrivateKeyDer<'static>> {
     blocks(text, "PRIVATE KEY").next()?.try_into().ok()
 }
 
-/// None at all if any is damaged.
+/// The contents of the PEM blocks of one kind. There are none if any block is damaged.
 fn blocks(text: &str, kind: &str) -> impl Iterator<Item = Vec<u8>> {
-    // The reader would take what stands before a blank line for headers.
+    // Pasting can add blank lines, and `pem` would take the lines before one for headers.
     let blocks = pem::parse_many(text.replace('\n', " ")).unwrap_or_default();
     blocks.into_iter().filter(move |block| block.tag().ends_with(kind)).map(pem::Pem::into_contents)
 }

@@ -1,46 +1,39 @@
 //! The wheel functions of saltgate's Salt extension, which is in `saltext/`.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, rc::Rc};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
+pub use super::wire::{INSTALL, LIST};
 use super::{
-    SaltApi,
-    keys::{malformed, wheel},
-    limits,
+    AcceptedNames, SaltApi, limits,
+    wire::{malformed, wheel},
 };
 use crate::{
     model::{
-        Failure, Fallible, Fault, Flaw, Jobs, Key, KeyState, KeyWithFacts, Keys, Membership, MinionId, Order,
-        StoredFacts, Transition, quoted,
+        Fallible, Fault, Flaw, Jobs, Key, KeyState, KeyWithFacts, Keys, Membership, MinionId, Order, StoredFacts,
+        Transition, quoted,
     },
     ports::{Detail, Listed, SecretStore, Swapped},
 };
 
-pub const LIST: &str = "saltgate.list";
 pub const RUN: &str = "saltgate.run";
-pub const INSTALL: &str =
-    "install it by running this release's setup-master.sh on the master, or set SaltExtension=false";
 
-/// Later ones only add to it.
+/// The oldest version of the extension's protocol that will do. Later ones only add to it.
 const PROTOCOL: u64 = 1;
-/// The most items, and about the most bytes, in one call. salt-api takes a request of 1 MiB.
-const BATCH: (usize, usize) = (1000, 900_000);
-
-/// The accepted names as last listed. The extension sends them again only when they have changed.
-#[derive(Default)]
-pub struct AcceptedNames(RefCell<Option<Rc<Stamped>>>);
-
-struct Stamped {
-    stamp: Option<String>,
-    /// Joined by slashes.
-    names: String,
-}
+const BATCH_ITEMS: usize = 1000;
+/// salt-api takes a request of 1 MiB.
+const BATCH_BYTES: usize = 900_000;
 
 pub struct Extension<'a, V> {
-    pub(super) api: &'a SaltApi<V>,
-    pub(super) accepted: &'a AcceptedNames,
+    api: &'a SaltApi<V>,
+}
+
+impl<V> SaltApi<V> {
+    pub fn extension(&self) -> Option<Extension<'_, V>> {
+        self.has_extension.then_some(Extension { api: self })
+    }
 }
 
 /// Each state's ids with their entries, and each accepted id's facts, all as text: Salt is slow on deep replies.
@@ -78,34 +71,34 @@ pub struct Setup {
 
 impl<V: SecretStore> Extension<'_, V> {
     pub async fn list(&self, detail: Detail, with_jobs: bool) -> Fallible<Listed> {
-        let known = self.accepted.0.borrow().clone();
+        let known = self.api.accepted_names.borrow().clone();
         let which = match detail {
             Detail::Facts => ("everything", json!(true)),
             Detail::Names => ("since", json!(known.as_ref().map(|known| &known.stamp))),
         };
         let call = if with_jobs { wheel(LIST, [which, ("jobs", json!(true))]) } else { wheel(LIST, [which]) };
         let reply = self.api.read(&call).await??;
-        let jobs = if with_jobs { open(LIST, &reply)? } else { Jobs::default() };
-        let mut listed: ListReply = open(LIST, &reply)?;
+        let jobs = if with_jobs { parse_reply(LIST, &reply)? } else { Jobs::default() };
+        let mut listed: ListReply = parse_reply(LIST, &reply)?;
         drop(reply);
         if detail == Detail::Facts {
-            return listed.with("", jobs);
+            return listed.into_listed("", jobs);
         }
         let known = match listed.names.take() {
-            Some(names) => Rc::new(Stamped { stamp: listed.stamp.take(), names }),
+            Some(names) => Rc::new(AcceptedNames { stamp: listed.stamp.take(), names }),
             None => known
                 .filter(|known| known.stamp.is_some() && known.stamp == listed.stamp)
                 .ok_or_else(|| malformed(LIST))?,
         };
-        self.accepted.0.replace(Some(known.clone()));
-        listed.with(&known.names, jobs)
+        self.api.accepted_names.replace(Some(known.clone()));
+        listed.into_listed(&known.names, jobs)
     }
 
-    pub async fn print(&self, ids: &[MinionId]) -> Fallible<Keys> {
+    pub async fn read_keys(&self, ids: &[MinionId]) -> Fallible<Keys> {
         let mut keys = Keys::new();
-        for ids in ids.chunks(BATCH.0) {
+        for ids in ids.chunks(BATCH_ITEMS) {
             let reply = self.api.read(&wheel(LIST, [("ids", json!(ids))])).await??;
-            keys.extend(open::<ListReply>(LIST, &reply)?.with("", Jobs::default())?.keys);
+            keys.extend(parse_reply::<ListReply>(LIST, &reply)?.into_listed("", Jobs::default())?.keys);
         }
         Ok(keys)
     }
@@ -117,7 +110,7 @@ impl<V: SecretStore> Extension<'_, V> {
             setup: Setup,
         }
         let call = wheel(LIST, [("ids", json!([])), ("setup", json!(true))]);
-        let Reply { version, setup } = open(LIST, &self.api.read(&call).await??)?;
+        let Reply { version, setup } = parse_reply(LIST, &self.api.read(&call).await??)?;
         Ok(Setup { version, ..setup })
     }
 
@@ -150,7 +143,7 @@ impl<V: SecretStore> Extension<'_, V> {
     async fn send(&self, function: &str, items: &[impl Serialize], call: impl Fn(Value) -> Value) -> Fallible<Swapped> {
         let mut skipped = BTreeMap::new();
         for batch in batches(items) {
-            skipped.extend(open::<Written>(function, &self.api.call(&call(batch.into())).await?)?.skipped);
+            skipped.extend(parse_reply::<Written>(function, &self.api.call(&call(batch.into())).await?)?.skipped);
         }
         if let Some((id, error)) = skipped.iter().find_map(|(id, why)| Some((id, why.strip_prefix("error: ")?))) {
             let fix = "check the master's disk, and that its user owns its key folders";
@@ -164,7 +157,7 @@ fn batches(items: &[impl Serialize]) -> Vec<Vec<Value>> {
     let (mut batches, mut bytes) = (Vec::<Vec<Value>>::new(), 0);
     for item in items.iter().map(|item| json!(item)) {
         let size = item.to_string().len();
-        match batches.last_mut().filter(|last| last.len() < BATCH.0 && bytes + size <= BATCH.1) {
+        match batches.last_mut().filter(|last| last.len() < BATCH_ITEMS && bytes + size <= BATCH_BYTES) {
             Some(last) => {
                 last.push(item);
                 bytes += size;
@@ -178,7 +171,7 @@ fn batches(items: &[impl Serialize]) -> Vec<Vec<Value>> {
     batches
 }
 
-fn open<T: DeserializeOwned>(function: &str, reply: &Value) -> Fallible<T> {
+fn parse_reply<T: DeserializeOwned>(function: &str, reply: &Value) -> Fallible<T> {
     if reply["protocol"].as_u64().is_none_or(|protocol| protocol < PROTOCOL) {
         let version = quoted(reply["version"].as_str().unwrap_or("unknown"));
         let message = format!("the master's saltgate extension, version {version}, is too old; {INSTALL}");
@@ -190,17 +183,8 @@ fn open<T: DeserializeOwned>(function: &str, reply: &Value) -> Fallible<T> {
     T::deserialize(reply).map_err(|_| malformed(function))
 }
 
-/// What Salt says of a function that it does not have.
-pub fn missing(function: &str, error: &str) -> Option<Failure> {
-    // On 3008, Salt trips over a variable of its own while it reports that.
-    let says = |words: &str| error.contains(words);
-    let is_missing =
-        function.starts_with("saltgate.") && (says(&format!("'{function}' is not available")) || says("'proc_fn'"));
-    is_missing.then(|| Fault::SaltMisconfigured.because(format!("the master lacks saltgate's extension; {INSTALL}")))
-}
-
 impl ListReply {
-    fn with(self, accepted_names: &str, jobs: Jobs) -> Fallible<Listed> {
+    fn into_listed(self, accepted_names: &str, jobs: Jobs) -> Fallible<Listed> {
         let Self { accepted, pending, denied, rejected, facts, .. } = self;
         let unread = accepted_names.split_terminator('/').filter(|name| !accepted.contains_key(*name));
         let mut entries = Vec::from_iter(unread.map(|name| (KeyState::Accepted, name, None)));
@@ -261,7 +245,7 @@ mod tests {
 
     #[test]
     fn an_older_extension_is_told_apart_from_one_that_refuses() {
-        let message = |reply| open::<Written>(LIST, &reply).err().unwrap().message;
+        let message = |reply| parse_reply::<Written>(LIST, &reply).err().unwrap().message;
         assert!(message(json!({"protocol": 0, "version": "0.0.1"})).contains("\"0.0.1\", is too old; install it"));
         assert!(message(json!({"protocol": 2, "error": "no"})).contains("refused the call: \"no\""));
     }

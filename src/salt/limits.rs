@@ -20,7 +20,7 @@ const CLEAR: &str = "block whoever floods port 4506, then clear the pending and 
 pub enum Excess {
     #[error("salt-api's reply is over the limit of 32 MiB")]
     Bytes {
-        /// One text, which in a print is a key, ran on up to the limit.
+        /// The limit fell inside a JSON string. In a reply to `key.print`, that may be one huge key.
         in_text: bool,
     },
     #[error("salt-api's reply is over the limit of 150,000 JSON values")]

@@ -6,13 +6,13 @@ pub mod extension;
 mod http;
 mod keys;
 mod limits;
-mod print;
 mod probe;
 mod session;
+mod stock;
 mod tls;
 mod wire;
 
-use std::{rc::Rc, time::Duration};
+use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 pub use credentials::{Secrets, certificates};
@@ -23,7 +23,6 @@ use tokio::{sync::Mutex, time::timeout};
 use url::Url;
 
 use self::{
-    extension::{AcceptedNames, Extension},
     limits::Excess,
     session::{Answer, Session},
 };
@@ -40,18 +39,20 @@ pub struct SaltApi<V> {
     secrets: Secrets,
     store: V,
     session: Mutex<Option<Rc<Session>>>,
-    /// Only with the extension.
-    accepted_names: Option<AcceptedNames>,
+    has_extension: bool,
+    accepted_names: RefCell<Option<Rc<AcceptedNames>>>,
+}
+
+/// The extension's last listing of the accepted names. It sends them again only when its stamp has changed.
+struct AcceptedNames {
+    stamp: Option<String>,
+    /// Joined by slashes.
+    names: String,
 }
 
 impl<V: SecretStore> SaltApi<V> {
     pub fn new(url: Url, secrets: Secrets, store: V, has_extension: bool) -> Self {
-        let accepted_names = has_extension.then(AcceptedNames::default);
-        Self { url, secrets, store, session: Mutex::default(), accepted_names }
-    }
-
-    pub fn extension(&self) -> Option<Extension<'_, V>> {
-        self.accepted_names.as_ref().map(|accepted| Extension { api: self, accepted })
+        Self { url, secrets, store, session: Mutex::default(), has_extension, accepted_names: RefCell::default() }
     }
 
     async fn session(&self) -> Fallible<Rc<Session>> {
@@ -94,13 +95,14 @@ impl<V: SecretStore> SaltApi<V> {
     async fn read(&self, call: &Value) -> Fallible<Result<Value, Excess>> {
         let backoff =
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(4).with_jitter();
-        let mut is_stale = self.session.lock().await.is_some();
-        let may_pass = |failure: &Failure| match failure.fault {
+        // A TLS failure in an old session is worth one more try, with the certificate read anew.
+        let mut has_old_session = self.session.lock().await.is_some();
+        let is_worth_retrying = |failure: &Failure| match failure.fault {
             Fault::SaltUnreachable => true,
-            Fault::SaltTls => std::mem::take(&mut is_stale),
+            Fault::SaltTls => std::mem::take(&mut has_old_session),
             _ => false,
         };
-        let tries = (|| self.send(call)).retry(backoff).when(may_pass);
+        let tries = (|| self.send(call)).retry(backoff).when(is_worth_retrying);
         timeout(READ_LIMIT, tries).await.unwrap_or_else(|_| Err(http::no_answer(READ_LIMIT)))
     }
 }

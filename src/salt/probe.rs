@@ -16,7 +16,7 @@ pub struct Need {
     /// `wheel` or `runner`.
     pub client: &'static str,
     pub function: &'static str,
-    /// False for one that only DryRun keeps it from calling.
+    /// False for a write while DryRun is on.
     pub is_used: bool,
 }
 
@@ -36,12 +36,11 @@ pub fn needs(rules: &Rules) -> Vec<Need> {
     let run = (rules.salt_extension && !rules.lifecycle_hooks.is_empty()).then_some((extension::RUN, writes));
     let wheel = always.into_iter().chain(run).chain(preseed);
     let wheel = wheel.map(|(function, is_used)| Need { client: "wheel", function, is_used });
-    wheel
-        .chain(rules.salt_events.then_some(Need { client: "runner", function: "event.send", is_used: writes }))
-        .collect()
+    let runner = rules.salt_events.then_some(Need { client: "runner", function: "event.send", is_used: writes });
+    wheel.chain(runner).collect()
 }
 
-/// What a server that answered showed of itself.
+/// What an attempt to log in shows of a server that answers.
 pub struct Greeting {
     pub is_encrypted: bool,
     /// When its certificate expires, if that can be read.

@@ -15,7 +15,7 @@ pub struct Session {
     login: wire::Login,
 }
 
-/// What a server that answered made of a login.
+/// A login that the server answered. Its certificate is known even if it refused the login.
 pub struct Attempt {
     pub certificate: Option<Vec<u8>>,
     pub session: Fallible<Session>,
@@ -42,15 +42,15 @@ impl Session {
 
     /// One function for each request: of several, some may have run although the reply is a 401.
     pub async fn call(&self, call: &Value) -> Fallible<Answer> {
-        let reply = http::send(self.signed(self.client.post(self.url.clone()))?.json(&[call])).await?;
+        let reply = http::send(self.with_token(self.client.post(self.url.clone()))?.json(&[call])).await?;
         wire::answer(&reply, call, &self.login)
     }
 
     pub async fn status_of(&self, path: &str) -> Fallible<u16> {
-        http::status_of(self.signed(self.client.get(format!("{}{path}", self.url)))?).await
+        http::status_of(self.with_token(self.client.get(format!("{}{path}", self.url)))?).await
     }
 
-    fn signed(&self, request: RequestBuilder) -> Fallible<RequestBuilder> {
+    fn with_token(&self, request: RequestBuilder) -> Fallible<RequestBuilder> {
         let token = HeaderValue::from_str(self.login.token.expose_secret());
         let mut token = token.map_err(|_| Fault::SaltFailed.because("salt-api's token is not fit for a header"))?;
         token.set_sensitive(true);

@@ -41,7 +41,7 @@ pub fn config(trusted: Vec<CertificateDer<'static>>, identity: Option<Identity>)
     Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key)))))
 }
 
-/// Of any version of X.509. `openssl x509 -req` makes version 1, which webpki reads only as a trust anchor.
+/// The key in a certificate of any version of X.509. `openssl x509 -req` makes version 1, which webpki reads only as a trust anchor.
 fn public_key(certificate: &CertificateDer) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
     let anchor = webpki::anchor_from_trusted_cert(certificate).map_err(|_| CertificateError::BadEncoding)?;
     let der = AnyRef::new(Tag::Sequence, &anchor.subject_public_key_info).and_then(|info| info.to_der());
@@ -74,7 +74,7 @@ impl ServerCertVerifier for Verifier {
         }
         let chains = self.chains.as_ref().ok_or(CertificateError::UnknownIssuer.into());
         chains.and_then(|chains| chains.verify_server_cert(leaf, intermediates, name, ocsp, now)).map_err(|error| {
-            // Only here is the certificate at hand, so the words travel inside the error.
+            // The certificate is known only here, so the message is written now, and `explain` takes it out again.
             let failure = certificate::refusal(leaf, &self.pinned, &error);
             CertificateError::Other(OtherError(Arc::new(failure))).into()
         })

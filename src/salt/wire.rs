@@ -1,11 +1,16 @@
-//! What salt-api's replies mean. Its error pages can echo the request, so none is ever quoted.
+//! The calls to salt-api, and what its replies mean. Its error pages can echo the request, so none is ever quoted.
 
 use reqwest::StatusCode;
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{extension, http::Reply, limits::Excess};
+use super::{http::Reply, limits::Excess};
 use crate::model::{Failure, Fallible, Fault, quoted};
+
+/// A login that may call this is set up for the extension.
+pub const LIST: &str = "saltgate.list";
+pub const INSTALL: &str =
+    "install it by running this release's setup-master.sh on the master, or set SaltExtension=false";
 
 pub struct Login {
     pub token: SecretString,
@@ -20,6 +25,13 @@ pub enum Answer {
     TokenLost,
     /// The function ran, and its result is past a limit.
     TooLarge(Excess),
+}
+
+/// Without `print_event`, masters before 3008 format each result and write it to their output: every
+/// listing, and the private key that `key.gen_accept` makes.
+pub fn wheel<const N: usize>(function: &str, arguments: [(&str, Value); N]) -> Value {
+    let call = [("client", json!("wheel")), ("fun", json!(function)), ("print_event", json!(false))];
+    call.into_iter().chain(arguments).collect()
 }
 
 pub fn login(reply: &Reply, user: &str, eauth: &str, parameter: &str) -> Fallible<Login> {
@@ -73,7 +85,7 @@ pub fn answer(reply: &Reply, call: &Value, login: &Login) -> Fallible<Answer> {
         // A TypeError comes back as a success, with a string where the result should be.
         // That of `key.gen_accept` is not quoted, as it could hold the private key.
         Some(Value::String(error)) if function != "key.gen_accept" => {
-            Err(extension::missing(function, &error).unwrap_or_else(|| exception(function, &error, login)))
+            Err(missing_extension(function, &error).unwrap_or_else(|| exception(function, &error, login)))
         }
         Some(result) if succeeded && !result.is_string() => Ok(Answer::Returned(result)),
         _ => {
@@ -88,9 +100,9 @@ fn forbidden(client: &str, function: &str, login: &Login) -> Failure {
     let has_acl = login.perms.as_array().is_some_and(|perms| !perms.is_empty());
     let problem = if has_acl { format!("{user} may not call {function}") } else { format!("{user} has no ACL at all") };
     if function.starts_with("saltgate.") {
-        return Fault::SaltForbidden.because(format!("{problem}, which is the extension's; {}", extension::INSTALL));
+        return Fault::SaltForbidden.because(format!("{problem}, which is the extension's; {INSTALL}"));
     }
-    let has_extension = login.perms.to_string().contains(extension::LIST);
+    let has_extension = login.perms.to_string().contains(LIST);
     let easier = if has_extension && !function.starts_with("key.gen") && client == "wheel" {
         "the login is set up for saltgate's extension, so set SaltExtension=true, or else "
     } else {
@@ -100,6 +112,15 @@ fn forbidden(client: &str, function: &str, login: &Login) -> Failure {
         "{problem}; {easier}add {function}$ under '@{client}' for that user in the master's external_auth, \
          then restart salt-master and salt-api"
     ))
+}
+
+/// Recognises Salt's error for a function that it does not have.
+fn missing_extension(function: &str, error: &str) -> Option<Failure> {
+    // On 3008, Salt's own code for reporting that fails, on its variable `proc_fn`.
+    let says = |words: &str| error.contains(words);
+    let is_missing =
+        function.starts_with("saltgate.") && (says(&format!("'{function}' is not available")) || says("'proc_fn'"));
+    is_missing.then(|| Fault::SaltMisconfigured.because(format!("the master lacks saltgate's extension; {INSTALL}")))
 }
 
 fn exception(function: &str, error: &str, login: &Login) -> Failure {
@@ -133,4 +154,8 @@ fn first_return(reply: &Reply) -> Fallible<Value> {
 
 fn not_salt() -> Failure {
     Fault::SaltFailed.because("the reply is a 200, but not salt-api's JSON; check that SaltApiUrls points at salt-api")
+}
+
+pub fn malformed(function: &str) -> Failure {
+    Fault::SaltFailed.because(format!("{function} returned something other than keys; see the master's log"))
 }
