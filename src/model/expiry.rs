@@ -1,6 +1,6 @@
 //! The tag that sets an end to an instance's membership.
 
-use jiff::{Timestamp, civil::Date, fmt::rfc2822};
+use jiff::{Timestamp, civil::Date, fmt::rfc2822, tz::TimeZone};
 
 use super::{Instance, quoted};
 
@@ -56,7 +56,7 @@ fn end_of_day(text: &str) -> Option<Timestamp> {
     // 2030111 could be in January or in November.
     let is_cut_short = text.len() != 8 && text.bytes().all(|byte| byte.is_ascii_digit());
     let date = DATES.iter().find_map(|format| Date::strptime(format, text).ok()).filter(|_| !is_cut_short)?;
-    format!("{}T00:00:00Z", date.tomorrow().ok()?).parse().ok()
+    TimeZone::UTC.to_timestamp(date.tomorrow().ok()?.into()).ok()
 }
 
 #[cfg(test)]

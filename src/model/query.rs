@@ -41,15 +41,15 @@ impl Query {
 
     /// Between them, these find every instance that fits one of the names or has a receipt for it.
     pub fn by_name(names: &[MinionId], templates: &Templates) -> Vec<Self> {
-        let mut clues = BTreeMap::<&Field, BTreeSet<String>>::new();
+        let mut filters = BTreeMap::<&Field, BTreeSet<String>>::new();
         for name in names {
             for template in templates.derived().filter(|template| template.has_shape(name)) {
-                let Some((field, value)) = template.clue(name) else { return vec![Self::All] };
-                clues.entry(field).or_default().insert(value.to_ascii_lowercase());
+                let Some((field, value)) = template.filter_value(name) else { return vec![Self::All] };
+                filters.entry(field).or_default().insert(value.to_ascii_lowercase());
             }
         }
         let mut queries = Vec::from_iter(names.chunks(Self::BATCH).map(|names| Self::Receipts(names.to_vec())));
-        for (field, values) in clues {
+        for (field, values) in filters {
             let values = Vec::from_iter(values);
             queries.extend(values.chunks(Self::BATCH).map(|values| Self::Having(field.clone(), values.to_vec())));
         }

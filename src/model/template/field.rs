@@ -21,7 +21,7 @@ pub enum Field {
 
 impl Field {
     /// Every field but a tag, with its name.
-    pub(super) const NAMED: [(&str, Self); 10] = [
+    pub const NAMED: [(&str, Self); 10] = [
         ("instance_id", Self::InstanceId),
         ("instance_hex", Self::InstanceHex),
         ("private_dns", Self::PrivateDns),

@@ -6,7 +6,6 @@
 
 mod field;
 mod parse;
-mod suggest;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +13,6 @@ use std::{borrow::Cow, collections::BTreeSet, fmt};
 
 pub use field::Field;
 use regex::Regex;
-pub use suggest::{advise_template, caution, suggest_template};
 
 use super::{Account, Instance, InstanceId, MinionId, is_id_char};
 
@@ -27,7 +25,7 @@ enum Part {
 
 impl Part {
     /// Whether the minion, or whoever tags its instance, chooses it.
-    fn is_free(&self) -> bool {
+    fn is_chosen_freely(&self) -> bool {
         matches!(self, Self::Anything | Self::Field(Field::Tag(_)))
     }
 }
@@ -38,9 +36,9 @@ pub struct Template {
     parts: Vec<Part>,
     /// The one account that it holds for, if it ends in `@`.
     pub account: Option<Account>,
-    /// With a group for each field.
+    /// Matches every name that it could give, with a capture group for each field.
     shape: Regex,
-    /// The same, lazy, if there is no instance id. A name that the two split differently has more than one reading.
+    /// The same with lazy matching, if there is no instance id. A name that the two split differently is ambiguous.
     lazy_shape: Option<Regex>,
 }
 
@@ -87,8 +85,8 @@ impl Template {
         text.bytes().zip(name.bytes()).take_while(|pair| pair.0 != b'_').all(|(a, b)| a.eq_ignore_ascii_case(&b))
     }
 
-    /// A tag can hold anything, so a name with the shape of tags alone may be nobody's minion. And
-    /// a stopped instance loses its public name.
+    /// Whether a key of this shape that fits no instance is an orphan. Not if the template has only tags, since any
+    /// name has that shape, nor if it has the public name, which a stopped instance loses.
     pub fn makes_orphans(&self) -> bool {
         let is_lasting = !self.is_opaque() && self.fields().all(|field| *field != Field::PublicDns);
         self.carries_instance_id() || is_lasting && !self.fields().all(|field| matches!(field, Field::Tag(_)))
@@ -101,28 +99,28 @@ impl Template {
             Part::Field(field) => field.example(),
             Part::Anything => "x",
         });
-        self.parts.first().is_some_and(Part::is_free) && matches!(other.parts.first(), Some(Part::Text(_)))
-            || self.parts.iter().any(Part::is_free) && self.has_shape(&String::from_iter(example))
+        self.parts.first().is_some_and(Part::is_chosen_freely) && matches!(other.parts.first(), Some(Part::Text(_)))
+            || self.parts.iter().any(Part::is_chosen_freely) && self.has_shape(&String::from_iter(example))
     }
 
     /// A value that any instance which `id` fits must have, for EC2 to filter on.
-    pub fn clue<'n>(&self, id: &'n MinionId) -> Option<(&Field, &'n str)> {
-        let readings = Vec::from_iter(self.readings(id.as_str()));
-        let (greedy, lazy) = readings.split_at(readings.len() / 2);
-        let telling = greedy.iter().filter(|(field, _)| greedy == lazy && field.identifies());
+    pub fn filter_value<'n>(&self, id: &'n MinionId) -> Option<(&Field, &'n str)> {
+        let captures = Vec::from_iter(self.captures(id.as_str()));
+        let (greedy, lazy) = captures.split_at(captures.len() / 2);
+        let certain = greedy.iter().filter(|(field, _)| greedy == lazy && field.identifies());
         // An address is one instance's, and a tag may be a whole group's.
-        telling.min_by_key(|(field, _)| matches!(field, Field::Tag(_))).copied()
+        certain.min_by_key(|(field, _)| matches!(field, Field::Tag(_))).copied()
     }
 
-    /// Each field with the text that it takes from `name`, under both readings.
-    fn readings<'t, 'n>(&'t self, name: &'n str) -> impl Iterator<Item = (&'t Field, &'n str)> {
+    /// Each field with the text that it takes from `name`, first by greedy and then by lazy matching.
+    fn captures<'t, 'n>(&'t self, name: &'n str) -> impl Iterator<Item = (&'t Field, &'n str)> {
         std::iter::once(&self.shape).chain(&self.lazy_shape).map_while(move |shape| shape.captures(name)).flat_map(
             |groups| self.fields().enumerate().filter_map(move |(n, field)| Some((field, groups.get(n + 1)?.as_str()))),
         )
     }
 
-    /// The instance ids in a masked name under every reading, since the true one may be neither the greedy
-    /// nor the lazy one.
+    /// Every instance id that a masked name can be read to contain. Greedy and lazy matching could both miss the true
+    /// one, so each run of hex digits is replaced by `#` in turn, and the shape is tried again.
     fn instance_ids(&self, name: &str) -> Vec<InstanceId> {
         if !self.carries_instance_id() || !self.has_shape(name) {
             return vec![];
@@ -179,7 +177,7 @@ impl Template {
     }
 }
 
-/// A tag can put any character into a name. For the shapes, each odd one is just some character of an id.
+/// A tag can put any character into a name. Those that no id may have become `_`, so that the shapes still match.
 fn masked(name: &str) -> Cow<'_, str> {
     if name.chars().all(is_id_char) { name.into() } else { name.replace(|c| !is_id_char(c), "_").into() }
 }

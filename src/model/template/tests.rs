@@ -1,5 +1,8 @@
 use super::*;
-use crate::sim::fixtures::{ID, instance};
+use crate::{
+    model::suggest_template,
+    sim::fixtures::{ID, instance},
+};
 
 fn templates(source: &str) -> Templates {
     Templates(source.split(',').map(|one| one.parse().unwrap()).collect())

@@ -1,7 +1,6 @@
 //! Working out which template an operator is missing.
 
-use super::{Field, Template, Templates};
-use crate::model::{Instance, MinionId, Rules};
+use super::{Field, Instance, MinionId, Rules, Template, Templates};
 
 /// A template under which `id` would fit `instance`, if the name owes anything to the instance.
 pub fn suggest_template(id: &MinionId, instance: &Instance) -> Option<String> {
