@@ -1,4 +1,7 @@
 //! Reading a listing to its end.
+//!
+//! The SDK's paginators will not do where keys depend on the answer. They take a repeated token for the end,
+//! which would make instances look absent, and they leave no place to wait for a rate limit between pages.
 
 use crate::model::{Fallible, Fault};
 

@@ -6,7 +6,7 @@ use aws_sdk_ec2::{
 };
 
 use super::{Caller, call};
-use crate::{aws::pages::all_pages, model::Fallible};
+use crate::model::Fallible;
 
 #[derive(Clone, Debug)]
 pub struct MasterNetwork {
@@ -37,11 +37,7 @@ impl Caller {
     /// Of the one live instance that an EC2 filter finds, such as `instance-id`.
     pub async fn network_of(&self, name: &str, value: &str) -> Fallible<Option<MasterNetwork>> {
         let request = self.ec2().describe_instances().filters(filter(name, value));
-        let reservations = all_pages("ec2:DescribeInstances", async |action, token| {
-            let page = call(action, request.clone().set_next_token(token).send()).await?;
-            Ok((page.reservations.unwrap_or_default(), page.next_token))
-        });
-        let reservations = reservations.await?;
+        let reservations = call("ec2:DescribeInstances", request.into_paginator().items().send().try_collect()).await?;
         let places = reservations.iter().flat_map(|one| one.instances()).filter_map(|instance| {
             let group = instance.security_groups().iter().filter_map(|group| group.group_id()).min()?;
             Some([instance.instance_id()?, instance.vpc_id()?, instance.subnet_id()?, group].map(String::from))
@@ -54,17 +50,10 @@ impl Caller {
     }
 
     async fn subnets(&self, vpc: &str) -> Fallible<Vec<Subnet>> {
-        let subnets = all_pages("ec2:DescribeSubnets", async |action, token| {
-            let request = self.ec2().describe_subnets().filters(filter("vpc-id", vpc));
-            let page = call(action, request.set_next_token(token).send()).await?;
-            Ok((page.subnets.unwrap_or_default(), page.next_token))
-        });
-        let tables = all_pages("ec2:DescribeRouteTables", async |action, token| {
-            let request = self.ec2().describe_route_tables().filters(filter("vpc-id", vpc));
-            let page = call(action, request.set_next_token(token).send()).await?;
-            Ok((page.route_tables.unwrap_or_default(), page.next_token))
-        });
-        let (subnets, tables) = tokio::try_join!(subnets, tables)?;
+        let subnets = self.ec2().describe_subnets().filters(filter("vpc-id", vpc)).into_paginator().items();
+        let tables = self.ec2().describe_route_tables().filters(filter("vpc-id", vpc)).into_paginator().items();
+        let subnets = call("ec2:DescribeSubnets", subnets.send().try_collect()).await?;
+        let tables = call("ec2:DescribeRouteTables", tables.send().try_collect()).await?;
         let subnets = subnets.into_iter().filter_map(|subnet| {
             let (id, zone) = subnet.subnet_id.zip(subnet.availability_zone)?;
             Some(Subnet { has_nat: routes_of(&id, &tables).iter().any(is_nat), id, zone })
@@ -73,12 +62,8 @@ impl Caller {
     }
 
     async fn has_endpoints(&self, vpc: &str) -> Fallible<bool> {
-        let endpoints = all_pages("ec2:DescribeVpcEndpoints", async |action, token| {
-            let request = self.ec2().describe_vpc_endpoints().filters(filter("vpc-id", vpc));
-            let page = call(action, request.set_next_token(token).send()).await?;
-            Ok((page.vpc_endpoints.unwrap_or_default(), page.next_token))
-        });
-        let endpoints = endpoints.await?;
+        let request = self.ec2().describe_vpc_endpoints().filters(filter("vpc-id", vpc)).into_paginator().items();
+        let endpoints = call("ec2:DescribeVpcEndpoints", request.send().try_collect()).await?;
         let serves = |endpoint: &VpcEndpoint, service| {
             endpoint.private_dns_enabled == Some(true)
                 && endpoint.service_name().is_some_and(|name| name.ends_with(service))
