@@ -14,10 +14,10 @@ use tokio::time::Instant;
 use super::{error::call, pages::all_pages, roles::Role, throttle::Throttle};
 use crate::model::{Account, Accounts, Failure, Fallible, Fault, Region, Scope, Watch, Watched};
 
-/// How long the organization's list is used. A sweep admits a new account's first minions.
+/// How long the organization's list of accounts is cached. The first minions of a newer account wait for a sweep.
 const LIST_AGE: Duration = Duration::from_mins(5);
 
-pub struct Directory {
+pub struct Scopes {
     config: SdkConfig,
     region: Region,
     watch: Watch,
@@ -25,7 +25,7 @@ pub struct Directory {
     identity: tokio::sync::OnceCell<Identity>,
     organization: RefCell<Option<(Instant, Vec<Account>)>>,
     members: RefCell<HashMap<Account, Rc<Role>>>,
-    sites: RefCell<HashMap<Scope, Rc<Site>>>,
+    by_scope: RefCell<HashMap<Scope, Rc<Clients>>>,
 }
 
 struct Identity {
@@ -34,9 +34,9 @@ struct Identity {
 }
 
 /// The clients for one scope, each made when it is first needed.
-pub struct Site {
+pub struct Clients {
     config: SdkConfig,
-    /// `None` in saltgate's own account.
+    /// The assumed role's ARN, and when its credentials expire. `None` in saltgate's own account.
     pub role: Option<(String, SystemTime)>,
     ec2: OnceCell<aws_sdk_ec2::Client>,
     ssm: OnceCell<aws_sdk_ssm::Client>,
@@ -49,7 +49,7 @@ pub struct Site {
     pub completing: Throttle,
 }
 
-impl Site {
+impl Clients {
     fn new(config: SdkConfig, role: Option<(String, SystemTime)>) -> Self {
         Self {
             config,
@@ -85,11 +85,11 @@ impl Site {
     }
 }
 
-impl Directory {
+impl Scopes {
     pub fn new(config: SdkConfig, region: Region, watch: Watch) -> Self {
         let hop = watch.hop_role.clone().map(|arn| Role::new(arn, watch.external_id.clone()));
-        let (identity, organization, members, sites) = Default::default();
-        Self { config, region, watch, hop, identity, organization, members, sites }
+        let (identity, organization, members, by_scope) = Default::default();
+        Self { config, region, watch, hop, identity, organization, members, by_scope }
     }
 
     pub async fn home(&self) -> Fallible<Scope> {
@@ -120,7 +120,7 @@ impl Directory {
         Ok(Watched { scopes, unlisted })
     }
 
-    pub async fn site(&self, scope: &Scope) -> Fallible<Rc<Site>> {
+    pub async fn clients(&self, scope: &Scope) -> Fallible<Rc<Clients>> {
         let Identity { account: own, partition } = self.identity().await?;
         let (config, role) = if scope.account == *own {
             (self.config.clone(), None)
@@ -128,21 +128,21 @@ impl Directory {
             let arn = format!("arn:{partition}:iam::{}:role/{}", scope.account, self.watch.member_role);
             let new = || Rc::new(Role::new(arn.clone(), self.watch.external_id.clone()));
             let role = self.members.borrow_mut().entry(scope.account.clone()).or_insert_with(new).clone();
-            let assumed = role.assumed(self.gateway()).await?;
+            let assumed = role.assumed(self.assuming_login()).await?;
             (assumed.config, Some((role.arn.clone(), assumed.expires)))
         };
-        let mut sites = self.sites.borrow_mut();
-        if let Some(site) = sites.get(scope).filter(|site| site.role == role) {
-            return Ok(site.clone());
+        let mut by_scope = self.by_scope.borrow_mut();
+        if let Some(clients) = by_scope.get(scope).filter(|clients| clients.role == role) {
+            return Ok(clients.clone());
         }
         let config = config.into_builder().region(aws_config::Region::new(scope.region.to_string())).build();
-        let site = Rc::new(Site::new(config, role));
-        sites.insert(scope.clone(), site.clone());
-        Ok(site)
+        let clients = Rc::new(Clients::new(config, role));
+        by_scope.insert(scope.clone(), clients.clone());
+        Ok(clients)
     }
 
-    /// Who asks for the member roles, and for the organization's accounts.
-    async fn gateway(&self) -> Fallible<SdkConfig> {
+    /// The login that assumes the member roles and lists the organization: the hop role, or else saltgate's own.
+    async fn assuming_login(&self) -> Fallible<SdkConfig> {
         match &self.hop {
             Some(hop) => Ok(hop.assumed(async { Ok(self.config.clone()) }).await?.config),
             None => Ok(self.config.clone()),
@@ -168,7 +168,7 @@ impl Directory {
         {
             return Ok(accounts.clone());
         }
-        let accounts = list_accounts(&self.gateway().await?).await.map_err(|failure| {
+        let accounts = list_accounts(&self.assuming_login().await?).await.map_err(|failure| {
             let advice = "Accounts=organization needs the management account or a delegated administrator, or a HopRoleArn in one";
             Failure { message: format!("{failure} ({advice})"), ..failure }
         })?;

@@ -1,6 +1,6 @@
 //! Auto Scaling's instances and lifecycle hooks.
 
-use super::{Aws, accounts::Site, error::call, pages::all_pages};
+use super::{Aws, accounts::Clients, error::call, pages::all_pages};
 use crate::{
     model::{Fallible, Fault, Hook, HookDecision, InstanceId, Member, Scope, Transition},
     ports::AutoScaling,
@@ -11,11 +11,11 @@ const BATCH: usize = 50;
 
 impl AutoScaling for Aws {
     async fn members(&self, scope: &Scope, ids: Option<&[InstanceId]>) -> Fallible<Vec<Member>> {
-        self.at(scope, async |site| {
-            let Some(ids) = ids else { return describe(site, None).await };
+        self.with_clients(scope, async |clients| {
+            let Some(ids) = ids else { return describe(clients, None).await };
             let mut members = Vec::new();
             for ids in ids.chunks(BATCH) {
-                members.extend(describe(site, Some(ids.iter().map(ToString::to_string).collect())).await?);
+                members.extend(describe(clients, Some(ids.iter().map(ToString::to_string).collect())).await?);
             }
             Ok(members)
         })
@@ -23,9 +23,9 @@ impl AutoScaling for Aws {
     }
 
     async fn hooks(&self, scope: &Scope, group: &str) -> Fallible<Vec<Hook>> {
-        self.at(scope, async |site| {
-            let request = site.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(group);
-            site.asking_groups.turn().await;
+        self.with_clients(scope, async |clients| {
+            let request = clients.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(group);
+            clients.asking_groups.wait().await;
             let hooks = call("autoscaling:DescribeLifecycleHooks", request.send()).await?.lifecycle_hooks;
             let hooks = hooks.into_iter().flatten().filter_map(|hook| {
                 let transition = Transition::from_aws(&hook.lifecycle_transition?)?;
@@ -37,28 +37,29 @@ impl AutoScaling for Aws {
     }
 
     async fn complete(&self, hook: &HookDecision) -> Fallible<bool> {
-        self.at(&hook.scope(), async |site| {
-            let request = (site.autoscaling().complete_lifecycle_action())
+        self.with_clients(&hook.scope(), async |clients| {
+            let request = (clients.autoscaling().complete_lifecycle_action())
                 .auto_scaling_group_name(&hook.auto_scaling_group)
                 .lifecycle_hook_name(&hook.hook)
                 .instance_id(hook.instance_id.as_str())
                 .lifecycle_action_result("CONTINUE");
-            site.completing.turn().await;
+            clients.completing.wait().await;
             match call("autoscaling:CompleteLifecycleAction", request.send()).await {
                 Ok(_) => Ok(true),
                 // AWS has no code of its own for this.
-                Err(refusal) if refusal.says("No active Lifecycle Action") => Ok(false),
-                Err(refusal) => Err(refusal.into()),
+                Err(error) if error.says("No active Lifecycle Action") => Ok(false),
+                Err(error) => Err(error.into()),
             }
         })
         .await
     }
 }
 
-async fn describe(site: &Site, ids: Option<Vec<String>>) -> Fallible<Vec<Member>> {
-    let request = site.autoscaling().describe_auto_scaling_instances().set_instance_ids(ids).max_records(BATCH as i32);
+async fn describe(clients: &Clients, ids: Option<Vec<String>>) -> Fallible<Vec<Member>> {
+    let request =
+        clients.autoscaling().describe_auto_scaling_instances().set_instance_ids(ids).max_records(BATCH as i32);
     all_pages("autoscaling:DescribeAutoScalingInstances", async |action, token| {
-        site.asking_groups.turn().await;
+        clients.asking_groups.wait().await;
         let page = call(action, request.clone().set_next_token(token).send()).await?;
         let members = page.auto_scaling_instances.into_iter().flatten().map(|one| {
             let id = one.instance_id?.parse().ok()?;

@@ -1,18 +1,18 @@
 //! An instance's serial console.
 
-use aws_sdk_ec2::Client;
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{error::call, throttle::Throttle};
+use super::{accounts::Clients, error::call};
 use crate::model::{Console, Fallible, Fault, InstanceId};
 
-pub async fn read(ec2: &Client, throttle: &Throttle, instance: &InstanceId) -> Fallible<Console> {
-    // Only Nitro has the latest text. Nothing else tells Xen apart: EC2 gives both the hypervisor `xen`.
+pub async fn read(clients: &Clients, instance: &InstanceId) -> Fallible<Console> {
+    // Only Nitro instances have the latest text. Asking is the only way to tell: EC2 lists every hypervisor as `xen`.
     for is_latest in [true, false] {
-        throttle.turn().await;
-        let request = ec2.get_console_output().instance_id(instance.as_str()).set_latest(is_latest.then_some(true));
+        clients.reading_consoles.wait().await;
+        let request =
+            clients.ec2().get_console_output().instance_id(instance.as_str()).set_latest(is_latest.then_some(true));
         let mut encoded = match call("ec2:GetConsoleOutput", request.send()).await {
-            Err(refusal) if refusal.is("UnsupportedOperation") => continue,
+            Err(error) if error.is("UnsupportedOperation") => continue,
             reply => reply?.output.unwrap_or_default(),
         };
         encoded.retain(|c| !c.is_whitespace());

@@ -18,15 +18,15 @@ pub enum Login {
 }
 
 /// A failure, with AWS's code for callers that expect some.
-pub struct Refusal {
+pub struct CallError {
     code: Option<String>,
-    words: String,
+    message: String,
     failure: Failure,
 }
 
-impl Refusal {
+impl CallError {
     /// Without AWS's message, for a call whose request was a secret.
-    pub fn without_words(self, action: &str) -> Failure {
+    pub fn without_message(self, action: &str) -> Failure {
         match self.code {
             Some(code) => self.failure.fault.because(format!("{action} failed with {code}; see CloudTrail")),
             None => self.failure,
@@ -44,13 +44,13 @@ impl Refusal {
 
     /// Whether AWS's own message has these words.
     pub fn says(&self, words: &str) -> bool {
-        self.words.contains(words)
+        self.message.contains(words)
     }
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        refusal.failure
+impl From<CallError> for Failure {
+    fn from(error: CallError) -> Self {
+        error.failure
     }
 }
 
@@ -58,7 +58,7 @@ impl From<Refusal> for Failure {
 pub fn call<T, E>(
     action: &str,
     sent: impl Future<Output = Result<T, SdkError<E>>>,
-) -> impl Future<Output = Result<T, Refusal>>
+) -> impl Future<Output = Result<T, CallError>>
 where
     E: ProvideErrorMetadata + Error + 'static,
 {
@@ -70,21 +70,21 @@ pub async fn call_as<T, E>(
     limit: Duration,
     action: &str,
     sent: impl Future<Output = Result<T, SdkError<E>>>,
-) -> Result<T, Refusal>
+) -> Result<T, CallError>
 where
     E: ProvideErrorMetadata + Error + 'static,
 {
     // The SDK's futures are huge, and would swell every future that awaits one.
     match tokio::time::timeout(limit, Box::pin(sent)).await {
         Ok(Ok(output)) => Ok(output),
-        Ok(Err(error)) => Err(Refusal {
+        Ok(Err(error)) => Err(CallError {
             code: error.code().map(Into::into),
-            words: error.message().unwrap_or_default().into(),
+            message: error.message().unwrap_or_default().into(),
             failure: explain(login, action, &error),
         }),
         Err(_) => {
             let failure = no_answer(login, action, &format!("{} s passed", limit.as_secs()));
-            Err(Refusal { code: None, words: String::new(), failure })
+            Err(CallError { code: None, message: String::new(), failure })
         }
     }
 }

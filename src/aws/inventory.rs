@@ -2,23 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use aws_sdk_ec2::{Client, types};
+use aws_sdk_ec2::types;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{error::call, pages::all_pages, throttle::Throttle};
+use super::{accounts::Clients, error::call, pages::all_pages};
 use crate::model::{FINGERPRINT_TAG, Fallible, Fault, Field, Instance, Query, RECEIPT_TAG, Receipt, Scope, State};
 
 const PAGE_SIZE: i32 = 1000;
 
-pub async fn describe(ec2: &Client, throttle: &Throttle, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
+pub async fn describe(clients: &Clients, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
     // The instances that AWS manages send events too, and are hidden unless asked for.
-    let request = ec2.describe_instances().include_managed_resources(true);
+    let request = clients.ec2().describe_instances().include_managed_resources(true);
     let request = match query {
         Query::Exactly(id) => request.instance_ids(id.as_str()),
         _ => request.set_filters(filter(query).map(|filter| vec![filter])).max_results(PAGE_SIZE),
     };
     all_pages("ec2:DescribeInstances", async |action, token| {
-        throttle.turn().await;
+        clients.describing.wait().await;
         let page = call(action, request.clone().set_next_token(token).send()).await?;
         let records = page.reservations.into_iter().flatten().flat_map(|one| one.instances).flatten();
         // Skipping a record would make a listed instance look absent.
@@ -60,7 +60,7 @@ fn filter(query: &Query) -> Option<types::Filter> {
     })
 }
 
-/// Filters mind letter case, and have no classes of characters, so any character stands for a letter.
+/// EC2's filters are case-sensitive and have no `[aA]`, so each letter becomes `?`, which matches any character.
 fn in_any_case(value: &str) -> String {
     value.replace(|c: char| c.is_ascii_alphabetic(), "?")
 }

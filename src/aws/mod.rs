@@ -11,23 +11,26 @@ mod pages;
 mod parameters;
 mod preseed;
 mod probe;
-mod receipts;
 mod roles;
 mod throttle;
 
+use aws_sdk_ec2::types::Tag;
 pub use caller::{Caller, MasterNetwork, Subnet};
 pub use parameters::Parameters;
 pub use probe::Storage;
 use secrecy::SecretString;
 
-use self::accounts::{Directory, Site};
+use self::{
+    accounts::{Clients, Scopes},
+    error::call,
+};
 use crate::{
-    model::{Console, Failure, Fallible, Instance, InstanceId, Query, Receipt, Scope, Watch, Watched},
+    model::{Console, Failure, Fallible, Instance, InstanceId, Query, RECEIPT_TAG, Receipt, Scope, Watch, Watched},
     ports::{Cloud, SecretStore},
 };
 
 pub struct Aws {
-    directory: Directory,
+    scopes: Scopes,
     /// In saltgate's own scope, where the master's credentials are.
     ssm: aws_sdk_ssm::Client,
     preseed_path: String,
@@ -36,49 +39,51 @@ pub struct Aws {
 impl Aws {
     pub async fn from_environment(watch: Watch, preseed_path: String) -> Fallible<Self> {
         let (config, region) = config::load().await?;
-        Ok(Self {
-            ssm: aws_sdk_ssm::Client::new(&config),
-            directory: Directory::new(config, region, watch),
-            preseed_path,
-        })
+        Ok(Self { ssm: aws_sdk_ssm::Client::new(&config), scopes: Scopes::new(config, region, watch), preseed_path })
     }
 
     pub fn parameters(&self) -> Parameters {
         Parameters(self.ssm.clone())
     }
 
-    /// Does some work in a scope. A failure says in which, and as whom.
-    async fn at<T>(&self, scope: &Scope, work: impl AsyncFnOnce(&Site) -> Fallible<T>) -> Fallible<T> {
-        let placed = |failure: Failure, role: &str| {
+    /// Does some work with a scope's clients. A failure gets the scope and the role put before its message.
+    async fn with_clients<T>(&self, scope: &Scope, work: impl AsyncFnOnce(&Clients) -> Fallible<T>) -> Fallible<T> {
+        let located = |failure: Failure, role: &str| {
             Failure { message: format!("in {scope}{role}: {failure}"), ..failure }.in_scope(scope)
         };
-        let site = self.directory.site(scope).await.map_err(|failure| placed(failure, ""))?;
-        let result = work(&site).await;
+        let clients = self.scopes.clients(scope).await.map_err(|failure| located(failure, ""))?;
+        let result = work(&clients).await;
         result.map_err(|failure| {
-            placed(failure, &site.role.as_ref().map(|(arn, _)| format!(" as {arn}")).unwrap_or_default())
+            located(failure, &clients.role.as_ref().map(|(arn, _)| format!(" as {arn}")).unwrap_or_default())
         })
     }
 }
 
 impl Cloud for Aws {
     async fn home(&self) -> Fallible<Scope> {
-        self.directory.home().await
+        self.scopes.home().await
     }
 
     async fn watched(&self) -> Fallible<Watched> {
-        self.directory.watched().await
+        self.scopes.watched().await
     }
 
     async fn instances(&self, scope: &Scope, query: &Query) -> Fallible<Vec<Instance>> {
-        self.at(scope, async |site| inventory::describe(site.ec2(), &site.describing, scope, query).await).await
+        self.with_clients(scope, async |clients| inventory::describe(clients, scope, query).await).await
     }
 
     async fn write_receipt(&self, scope: &Scope, receipt: &Receipt) -> Fallible<()> {
-        self.at(scope, async |site| receipts::write(site.ec2(), &site.tagging, receipt).await).await
+        let tag = Tag::builder().key(RECEIPT_TAG).value(receipt.to_string()).build();
+        self.with_clients(scope, async |clients| {
+            let request = clients.ec2().create_tags().resources(receipt.instance.as_str()).tags(tag);
+            clients.tagging.wait().await;
+            Ok(call("ec2:CreateTags", request.send()).await.map(drop)?)
+        })
+        .await
     }
 
     async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<Console> {
-        self.at(scope, async |site| console::read(site.ec2(), &site.reading_consoles, instance).await).await
+        self.with_clients(scope, async |clients| console::read(clients, instance).await).await
     }
 }
 

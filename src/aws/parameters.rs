@@ -16,8 +16,8 @@ impl SecretStore for Parameters {
         let request = self.0.get_parameter().name(name).with_decryption(true);
         let value = match call(&format!("ssm:GetParameter on {name}"), request.send()).await {
             Ok(output) => output.parameter.and_then(|parameter| parameter.value),
-            Err(refusal) if refusal.is("ParameterNotFound") => None,
-            Err(refusal) => return Err(refusal.into()),
+            Err(error) if error.is("ParameterNotFound") => None,
+            Err(error) => return Err(error.into()),
         };
         value.map(Into::into).ok_or_else(|| {
             let message =

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{Aws, Site, error::call, pages::all_pages};
+use super::{Aws, Clients, error::call, pages::all_pages};
 use crate::{
     model::{Fallible, Fault, InstanceId, KeyPair, Lock, MinionId, PreseedParameter, Scope},
     ports::PreseedStore,
@@ -21,7 +21,7 @@ const OWNER_TAG: &str = "saltgate:instance";
 
 impl PreseedStore for Aws {
     async fn parameters(&self, scope: &Scope) -> Fallible<Vec<PreseedParameter>> {
-        self.at(scope, async |site| list(site, scope, &self.preseed_path).await).await
+        self.with_clients(scope, async |clients| list(clients, scope, &self.preseed_path).await).await
     }
 
     async fn lock(&self, scope: &Scope, instance: &InstanceId) -> Fallible<Option<Lock>> {
@@ -42,7 +42,8 @@ impl PreseedStore for Aws {
         Lock { instance, scope, .. }: &Lock,
         version: Option<i64>,
     ) -> Fallible<Option<PreseedParameter>> {
-        let found = self.at(scope, async |site| self.parameter_of(site, instance).read(version).await).await?;
+        let found =
+            self.with_clients(scope, async |clients| self.parameter_of(clients, instance).read(version).await).await?;
         Ok(found.and_then(|parameter| parse(&parameter, scope)))
     }
 
@@ -61,8 +62,8 @@ impl PreseedStore for Aws {
 }
 
 impl Aws {
-    fn parameter_of(&self, site: &Site, instance: &InstanceId) -> InstanceParameter {
-        InstanceParameter { ssm: site.ssm().clone(), name: format!("{}/{instance}", self.preseed_path) }
+    fn parameter_of(&self, clients: &Clients, instance: &InstanceId) -> InstanceParameter {
+        InstanceParameter { ssm: clients.ssm().clone(), name: format!("{}/{instance}", self.preseed_path) }
     }
 
     /// For work that writes, and so waits its turn.
@@ -72,9 +73,9 @@ impl Aws {
         instance: &InstanceId,
         work: impl AsyncFnOnce(InstanceParameter) -> Fallible<T>,
     ) -> Fallible<T> {
-        self.at(scope, async |site| {
-            site.preseeding.turn().await;
-            work(self.parameter_of(site, instance)).await
+        self.with_clients(scope, async |clients| {
+            clients.preseeding.wait().await;
+            work(self.parameter_of(clients, instance)).await
         })
         .await
     }
@@ -96,8 +97,8 @@ impl InstanceParameter {
         let tag = tag.map_err(|error| Fault::AwsFailed.because(error.to_string()))?;
         match call("ssm:PutParameter", self.put(LOCK).tags(tag).send()).await {
             Ok(put) => Ok(Some(put.version)),
-            Err(refusal) if refusal.is("ParameterAlreadyExists") || refusal.is("TooManyUpdates") => Ok(None),
-            Err(refusal) => Err(refusal.into()),
+            Err(error) if error.is("ParameterAlreadyExists") || error.is("TooManyUpdates") => Ok(None),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -111,8 +112,8 @@ impl InstanceParameter {
         match call("ssm:PutParameter", self.put(LOCK).overwrite(true).customize().config_override(once).send()).await {
             Ok(put) if put.version == stale + 1 => Ok(true),
             Ok(put) => self.restore(put.version - 1).await.map(|()| false),
-            Err(refusal) if refusal.is("TooManyUpdates") => Ok(false),
-            Err(refusal) => Err(refusal.into()),
+            Err(error) if error.is("TooManyUpdates") => Ok(false),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -137,27 +138,27 @@ impl InstanceParameter {
         let name = version.map_or(self.name.clone(), |version| format!("{}:{version}", self.name));
         match call("ssm:GetParameter", self.ssm.get_parameter().name(name).with_decryption(true).send()).await {
             Ok(found) => Ok(found.parameter),
-            Err(refusal) if refusal.is("ParameterNotFound") || refusal.is("ParameterVersionNotFound") => Ok(None),
-            Err(refusal) => Err(refusal.into()),
+            Err(error) if error.is("ParameterNotFound") || error.is("ParameterVersionNotFound") => Ok(None),
+            Err(error) => Err(error.into()),
         }
     }
 
     async fn store(&self, value: &str) -> Fallible<i64> {
         let put = call("ssm:PutParameter", self.put(value).overwrite(true).send()).await;
         // A refusal for a bad value quotes the value.
-        put.map(|put| put.version).map_err(|refusal| refusal.without_words("ssm:PutParameter"))
+        put.map(|put| put.version).map_err(|error| error.without_message("ssm:PutParameter"))
     }
 
     async fn discard(&self) -> Fallible<()> {
         match call("ssm:DeleteParameter", self.ssm.delete_parameter().name(&self.name).send()).await {
-            Err(refusal) if !refusal.is("ParameterNotFound") => Err(refusal.into()),
+            Err(error) if !error.is("ParameterNotFound") => Err(error.into()),
             _ => Ok(()),
         }
     }
 }
 
-async fn list(site: &Site, scope: &Scope, path: &str) -> Fallible<Vec<PreseedParameter>> {
-    let request = site.ssm().get_parameters_by_path().path(path).with_decryption(true);
+async fn list(clients: &Clients, scope: &Scope, path: &str) -> Fallible<Vec<PreseedParameter>> {
+    let request = clients.ssm().get_parameters_by_path().path(path).with_decryption(true);
     all_pages("ssm:GetParametersByPath", async |action, token| {
         let page = call(action, request.clone().set_next_token(token).send()).await?;
         Ok((page.parameters().iter().filter_map(|parameter| parse(parameter, scope)).collect(), page.next_token))

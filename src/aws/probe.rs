@@ -17,10 +17,10 @@ impl Aws {
     /// Asks EC2 whether it would take a receipt for this instance.
     pub async fn rehearse_receipt(&self, instance: &Instance) -> Fallible<()> {
         let tag = Tag::builder().key(RECEIPT_TAG).value(instance.tag(RECEIPT_TAG).unwrap_or_default()).build();
-        self.at(&instance.scope, async |site| {
-            let request = site.ec2().create_tags().dry_run(true).resources(instance.id.as_str()).tags(tag);
+        self.with_clients(&instance.scope, async |clients| {
+            let request = clients.ec2().create_tags().dry_run(true).resources(instance.id.as_str()).tags(tag);
             match call("ec2:CreateTags", request.send()).await {
-                Err(refusal) if !refusal.is("DryRunOperation") => Err(refusal.into()),
+                Err(error) if !error.is("DryRunOperation") => Err(error.into()),
                 _ => Ok(()),
             }
         })

@@ -6,10 +6,9 @@ use aws_config::{SdkConfig, identity::IdentityCache};
 use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
 use tokio::{sync::Mutex, time::Instant};
 
-use super::error::call;
+use super::error::{CALL_LIMIT, call};
 use crate::model::{Failure, Fallible, Fault};
 
-const ONE_CALL: Duration = Duration::from_mins(1);
 /// With room for clocks that differ, and for a renewal that fails.
 const RENEW_BEFORE: Duration = Duration::from_mins(5);
 
@@ -23,7 +22,7 @@ pub struct Role {
 #[derive(Clone)]
 pub struct Assumed {
     pub config: SdkConfig,
-    /// It also tells one set of credentials from the next.
+    /// A change in this also shows that the credentials were renewed.
     pub expires: SystemTime,
 }
 
@@ -43,8 +42,10 @@ impl Role {
             _ => {
                 let result = async { self.assume(&caller.await?).await }.await;
                 // A failed renewal does not spoil credentials that are still good.
-                let old =
-                    last.take().and_then(|(_, old)| old.ok()).filter(|old| SystemTime::now() + ONE_CALL < old.expires);
+                let old = last
+                    .take()
+                    .and_then(|(_, old)| old.ok())
+                    .filter(|old| SystemTime::now() + CALL_LIMIT < old.expires);
                 last.insert((Instant::now(), result.or_else(|failure| old.ok_or(failure)))).1.clone()
             }
         }
@@ -53,16 +54,15 @@ impl Role {
     async fn assume(&self, caller: &SdkConfig) -> Fallible<Assumed> {
         let action = format!("sts:AssumeRole of {}", self.arn);
         let request = aws_sdk_sts::Client::new(caller).assume_role().role_arn(&self.arn).role_session_name("saltgate");
-        let reply =
-            call(&action, request.set_external_id(self.external_id.clone()).send()).await.map_err(|refusal| {
-                let advice = "; the role must exist, trust its caller, and have the same ExternalId";
-                let failure = Failure::from(refusal);
-                if failure.fault == Fault::AwsDenied {
-                    Failure { message: failure.message + advice, ..failure }
-                } else {
-                    failure
-                }
-            })?;
+        let reply = call(&action, request.set_external_id(self.external_id.clone()).send()).await.map_err(|error| {
+            let advice = "; the role must exist, trust its caller, and have the same ExternalId";
+            let failure = Failure::from(error);
+            if failure.fault == Fault::AwsDenied {
+                Failure { message: failure.message + advice, ..failure }
+            } else {
+                failure
+            }
+        })?;
         let unusable = || Fault::AwsFailed.because(format!("{action} gave no credentials"));
         let granted = reply.credentials.ok_or_else(unusable)?;
         let expires = granted.expiration.try_into().map_err(|_| unusable())?;

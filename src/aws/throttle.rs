@@ -16,7 +16,7 @@ impl Throttle {
         Self { interval: Duration::from_secs(1) / per_second, burst, full_at: Cell::new(Instant::now()) }
     }
 
-    pub async fn turn(&self) {
+    pub async fn wait(&self) {
         let now = Instant::now();
         let full_at = self.full_at.get().max(now) + self.interval;
         let wait = (full_at - now).saturating_sub(self.interval * self.burst);
@@ -34,7 +34,7 @@ mod tests {
         let (throttle, began) = (Throttle::new(50, 5), Instant::now());
         for (calls, seconds) in [(50, 0), (150, 30)] {
             for _ in 0..calls {
-                throttle.turn().await;
+                throttle.wait().await;
             }
             assert_eq!(began.elapsed().as_secs(), seconds);
         }

@@ -11,8 +11,8 @@ impl Caller {
     pub async fn kms_key(&self, alias: &str) -> Fallible<Option<String>> {
         let key = match call("kms:DescribeKey", Client::new(&self.config).describe_key().key_id(alias).send()).await {
             Ok(output) => output.key_metadata,
-            Err(refusal) if refusal.is("NotFoundException") => None,
-            Err(refusal) => return Err(refusal.into()),
+            Err(error) if error.is("NotFoundException") => None,
+            Err(error) => return Err(error.into()),
         };
         match key {
             Some(key) if key.key_state != Some(KeyState::Enabled) => Err(Fault::AwsFailed.because(format!(
@@ -45,10 +45,10 @@ impl Caller {
         let action = format!("ssm:PutParameter on {name}");
         match call(&action, request.send()).await {
             Ok(_) => Ok(()),
-            Err(refusal) if refusal.is("AccessDeniedException") => Err(Fault::AwsDenied.because(format!(
+            Err(error) if error.is("AccessDeniedException") => Err(Fault::AwsDenied.because(format!(
                 "{action} was denied; check that your AWS login allows it, and kms:Encrypt with saltgate's key"
             ))),
-            Err(refusal) => Err(refusal.without_words(&action)),
+            Err(error) => Err(error.without_message(&action)),
         }
     }
 }

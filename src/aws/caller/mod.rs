@@ -12,7 +12,7 @@ pub use network::{MasterNetwork, Subnet};
 
 use super::{
     config,
-    error::{CALL_LIMIT, Login, Refusal, call_as},
+    error::{CALL_LIMIT, CallError, Login, call_as},
 };
 use crate::model::{Fallible, Region};
 
@@ -41,13 +41,13 @@ impl Caller {
         let request = self.ssm().get_parameter().name(name).with_decryption(true);
         match call(&format!("ssm:GetParameter on {name}"), request.send()).await {
             Ok(output) => Ok(output.parameter.and_then(|parameter| parameter.value)),
-            Err(refusal) if refusal.is("ParameterNotFound") => Ok(None),
-            Err(refusal) => Err(refusal.into()),
+            Err(error) if error.is("ParameterNotFound") => Ok(None),
+            Err(error) => Err(error.into()),
         }
     }
 }
 
-async fn call<T, E>(action: &str, sent: impl Future<Output = Result<T, SdkError<E>>>) -> Result<T, Refusal>
+async fn call<T, E>(action: &str, sent: impl Future<Output = Result<T, SdkError<E>>>) -> Result<T, CallError>
 where
     E: ProvideErrorMetadata + Error + 'static,
 {

@@ -92,7 +92,7 @@ impl Caller {
         let request = self.ec2().authorize_security_group_ingress().group_id(to);
         let request = request.ip_permissions(rule.user_id_group_pairs(source).build());
         match call("ec2:AuthorizeSecurityGroupIngress", request.send()).await {
-            Err(refusal) if !refusal.is("InvalidPermission.Duplicate") => Err(refusal.into()),
+            Err(error) if !error.is("InvalidPermission.Duplicate") => Err(error.into()),
             _ => Ok(()),
         }
     }

@@ -55,17 +55,17 @@ impl Caller {
         let once = Builder::from(&self.config).retry_config(RetryConfig::disabled());
         let client = aws_sdk_lambda::Client::from_conf(once.timeout_config(config::timeouts(INVOKE_LIMIT)).build());
         let request = client.invoke().function_name(function).payload(Blob::new(payload.to_string()));
-        let refusal = match call_as(Login::Operator, INVOKE_LIMIT, "lambda:InvokeFunction", request.send()).await {
+        let error = match call_as(Login::Operator, INVOKE_LIMIT, "lambda:InvokeFunction", request.send()).await {
             Ok(output) => return Ok(output.payload.map(Blob::into_inner).unwrap_or_default()),
-            Err(refusal) => refusal,
+            Err(error) => error,
         };
         let advice = match () {
-            () if refusal.is("TooManyRequestsException") => "; the command did not run, so try again in a moment",
-            () if refusal.is("ResourceNotFoundException") => "; deploy the stack again",
-            () if refusal.is_definite() => "",
+            () if error.is("TooManyRequestsException") => "; the command did not run, so try again in a moment",
+            () if error.is("ResourceNotFoundException") => "; deploy the stack again",
+            () if error.is_definite() => "",
             () => "; the command was sent once and may have run, so run status before you try again",
         };
-        let failure = Failure::from(refusal);
+        let failure = Failure::from(error);
         Err(Failure { message: failure.message + advice, ..failure })
     }
 
