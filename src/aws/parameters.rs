@@ -3,7 +3,7 @@
 use aws_sdk_ssm::Client;
 use secrecy::SecretString;
 
-use super::error::call;
+use super::error::{CALL_LIMIT, Login, call_as};
 use crate::{
     model::{Fallible, Fault},
     ports::SecretStore,
@@ -13,16 +13,19 @@ pub struct Parameters(pub(super) Client);
 
 impl SecretStore for Parameters {
     async fn secret(&self, name: &str) -> Fallible<SecretString> {
-        let request = self.0.get_parameter().name(name).with_decryption(true);
-        let value = match call(&format!("ssm:GetParameter on {name}"), request.send()).await {
-            Ok(output) => output.parameter.and_then(|parameter| parameter.value),
-            Err(error) if error.is("ParameterNotFound") => None,
-            Err(error) => return Err(error.into()),
-        };
-        value.map(Into::into).ok_or_else(|| {
-            let message =
-                format!("the parameter {name} does not exist; create it in saltgate's own account and region");
-            Fault::BadParameter.because(message)
+        read(&self.0, Login::Role, name).await?.map(Into::into).ok_or_else(|| {
+            let fix = "create it in saltgate's own account and region";
+            Fault::BadParameter.because(format!("the parameter {name} does not exist; {fix}"))
         })
+    }
+}
+
+/// `None` if there is none.
+pub async fn read(ssm: &Client, login: Login, name: &str) -> Fallible<Option<String>> {
+    let request = ssm.get_parameter().name(name).with_decryption(true);
+    match call_as(login, CALL_LIMIT, &format!("ssm:GetParameter on {name}"), request.send()).await {
+        Ok(output) => Ok(output.parameter.and_then(|parameter| parameter.value)),
+        Err(error) if error.is("ParameterNotFound") => Ok(None),
+        Err(error) => Err(error.into()),
     }
 }

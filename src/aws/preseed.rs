@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{Aws, Clients, error::call, pages::all_pages};
+use super::{Aws, accounts::Clients, error::call, pages::all_pages};
 use crate::{
     model::{Fallible, Fault, InstanceId, KeyPair, Lock, MinionId, PreseedParameter, Scope},
     ports::PreseedStore,
@@ -21,27 +21,41 @@ const OWNER_TAG: &str = "saltgate:instance";
 
 impl PreseedStore for Aws {
     async fn parameters(&self, scope: &Scope) -> Fallible<Vec<PreseedParameter>> {
-        self.with_clients(scope, async |clients| list(clients, scope, &self.preseed_path).await).await
+        self.with_clients(scope, async |clients| {
+            let request = clients.ssm().get_parameters_by_path().path(&self.preseed_path).with_decryption(true);
+            all_pages("ssm:GetParametersByPath", async |action, token| {
+                let page = call(action, request.clone().set_next_token(token).send()).await?;
+                Ok((
+                    page.parameters().iter().filter_map(|parameter| parse(parameter, scope)).collect(),
+                    page.next_token,
+                ))
+            })
+            .await
+        })
+        .await
     }
 
     async fn lock(&self, scope: &Scope, instance: &InstanceId) -> Fallible<Option<Lock>> {
-        let version = self.write_parameter(scope, instance, async |it| it.lock(instance).await).await?;
-        Ok(version.map(|version| Lock { instance: instance.clone(), scope: scope.clone(), version }))
+        let tag = Tag::builder().key(OWNER_TAG).value(instance.as_str()).build();
+        let tag = tag.map_err(|error| Fault::AwsFailed.because(error.to_string()))?;
+        self.write_parameter(scope, instance, async |it| {
+            match call("ssm:PutParameter", it.put(LOCK).tags(tag).send()).await {
+                Ok(put) => Ok(Some(Lock { instance: instance.clone(), scope: scope.clone(), version: put.version })),
+                Err(error) if error.is("ParameterAlreadyExists") || error.is("TooManyUpdates") => Ok(None),
+                Err(error) => Err(error.into()),
+            }
+        })
+        .await
     }
 
-    async fn take_over(
-        &self,
-        PreseedParameter { instance, scope, version, .. }: &PreseedParameter,
-    ) -> Fallible<Option<Lock>> {
+    async fn take_over(&self, stale: &PreseedParameter) -> Fallible<Option<Lock>> {
+        let PreseedParameter { instance, scope, version, .. } = stale;
         let has_won = self.write_parameter(scope, instance, async |it| it.take_over(*version).await).await?;
         Ok(has_won.then(|| Lock { instance: instance.clone(), scope: scope.clone(), version: version + 1 }))
     }
 
-    async fn parameter(
-        &self,
-        Lock { instance, scope, .. }: &Lock,
-        version: Option<i64>,
-    ) -> Fallible<Option<PreseedParameter>> {
+    async fn parameter(&self, lock: &Lock, version: Option<i64>) -> Fallible<Option<PreseedParameter>> {
+        let Lock { instance, scope, .. } = lock;
         let found =
             self.with_clients(scope, async |clients| self.parameter_of(clients, instance).read(version).await).await?;
         Ok(found.and_then(|parameter| parse(&parameter, scope)))
@@ -90,16 +104,6 @@ struct InstanceParameter {
 impl InstanceParameter {
     fn put(&self, value: &str) -> PutParameterFluentBuilder {
         self.ssm.put_parameter().name(&self.name).r#type(ParameterType::SecureString).value(value)
-    }
-
-    async fn lock(&self, owner: &InstanceId) -> Fallible<Option<i64>> {
-        let tag = Tag::builder().key(OWNER_TAG).value(owner.as_str()).build();
-        let tag = tag.map_err(|error| Fault::AwsFailed.because(error.to_string()))?;
-        match call("ssm:PutParameter", self.put(LOCK).tags(tag).send()).await {
-            Ok(put) => Ok(Some(put.version)),
-            Err(error) if error.is("ParameterAlreadyExists") || error.is("TooManyUpdates") => Ok(None),
-            Err(error) => Err(error.into()),
-        }
     }
 
     /// SSM has no conditional write, but it numbers the versions: whoever makes the next one wins.
@@ -155,15 +159,6 @@ impl InstanceParameter {
             _ => Ok(()),
         }
     }
-}
-
-async fn list(clients: &Clients, scope: &Scope, path: &str) -> Fallible<Vec<PreseedParameter>> {
-    let request = clients.ssm().get_parameters_by_path().path(path).with_decryption(true);
-    all_pages("ssm:GetParametersByPath", async |action, token| {
-        let page = call(action, request.clone().set_next_token(token).send()).await?;
-        Ok((page.parameters().iter().filter_map(|parameter| parse(parameter, scope)).collect(), page.next_token))
-    })
-    .await
 }
 
 /// `None` for a parameter that is not named after an instance, and so is not saltgate's.

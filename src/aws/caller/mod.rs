@@ -13,6 +13,7 @@ pub use network::{MasterNetwork, Subnet};
 use super::{
     config,
     error::{CALL_LIMIT, CallError, Login, call_as},
+    parameters,
 };
 use crate::model::{Fallible, Region};
 
@@ -38,12 +39,7 @@ impl Caller {
 
     /// `None` if there is none.
     pub async fn parameter(&self, name: &str) -> Fallible<Option<String>> {
-        let request = self.ssm().get_parameter().name(name).with_decryption(true);
-        match call(&format!("ssm:GetParameter on {name}"), request.send()).await {
-            Ok(output) => Ok(output.parameter.and_then(|parameter| parameter.value)),
-            Err(error) if error.is("ParameterNotFound") => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+        parameters::read(&self.ssm(), Login::Operator, name).await
     }
 }
 
