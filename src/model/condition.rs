@@ -1,7 +1,6 @@
 //! What a group's `match` and the stack's policy ask of an instance.
 
-use std::fmt;
-
+use strum::Display;
 use wildmatch::WildMatchPattern;
 
 use super::{Instance, is_id_char, quoted, some_of};
@@ -16,15 +15,20 @@ pub struct Condition {
     pub patterns: Vec<Pattern>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Property {
     Account,
     Region,
+    #[strum(to_string = "VPC")]
     Vpc,
     Subnet,
     Image,
+    #[strum(to_string = "instance profile")]
     Profile,
+    #[strum(to_string = "Auto Scaling group")]
     AutoScalingGroup,
+    #[strum(to_string = "tag {0:?}")]
     Tag(String),
 }
 
@@ -32,7 +36,7 @@ pub enum Property {
 #[derive(Clone, Debug)]
 pub struct Pattern {
     pub text: String,
-    /// Set if a `*` in the text stands for any text. The place of `?` goes to a code point that no text has.
+    /// Set if a `*` in the text stands for any text. The wildcard for one character is a noncharacter, so `?` is literal.
     wildcard: Option<WildMatchPattern<'*', { char::MAX }>>,
 }
 
@@ -127,21 +131,6 @@ impl Property {
     /// Whether anyone who may tag an instance can change it. AWS keeps the keys under `aws:` for itself.
     pub fn is_ordinary_tag(&self) -> bool {
         matches!(self, Self::Tag(key) if !key.starts_with("aws:"))
-    }
-}
-
-impl fmt::Display for Property {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Account => "account",
-            Self::Region => "region",
-            Self::Vpc => "VPC",
-            Self::Subnet => "subnet",
-            Self::Image => "image",
-            Self::Profile => "instance profile",
-            Self::AutoScalingGroup => "Auto Scaling group",
-            Self::Tag(key) => return write!(f, "tag {}", quoted(key)),
-        })
     }
 }
 

@@ -5,7 +5,7 @@ use super::{Field, Instance, MinionId, Rules, Template, Templates};
 /// A template under which `id` would fit `instance`, if the name owes anything to the instance.
 pub fn suggest_template(id: &MinionId, instance: &Instance) -> Option<String> {
     let name = id.as_str();
-    let fields = Field::NAMED.map(|named| named.1);
+    let fields = Vec::from_iter(Field::all());
     let (mut template, mut identified, mut at) = (String::new(), false, 0);
     while at < name.len() {
         match fields.iter().find_map(|field| Some((field, word_at(name, at, &field.value(instance)?)?))) {

@@ -96,7 +96,7 @@ impl Template {
     pub fn can_imitate(&self, other: &Self) -> bool {
         let example = other.parts.iter().map(|part| match part {
             Part::Text(text) => text,
-            Part::Field(field) => field.example(),
+            Part::Field(field) => field.spec().example,
             Part::Anything => "x",
         });
         self.parts.first().is_some_and(Part::is_chosen_freely) && matches!(other.parts.first(), Some(Part::Text(_)))

@@ -25,7 +25,7 @@ impl FromStr for Template {
         let pattern: String = (parts.iter())
             .map(|part| match part {
                 Part::Text(text) => regex::escape(text),
-                Part::Field(field) => format!("({})", field.shape()),
+                Part::Field(field) => format!("({})", field.spec().shape),
                 Part::Anything => "[A-Za-z0-9._-]*".into(),
             })
             .collect();
@@ -72,6 +72,6 @@ fn parts(mut rest: &str) -> Result<Vec<Part>, String> {
 }
 
 fn unknown(name: &str) -> String {
-    let known = Field::NAMED.map(|named| named.1.to_string()).join(" ");
+    let known = Vec::from_iter(Field::all().map(|field| field.to_string())).join(" ");
     format!("one of {known} {{tag:Key}} in place of {}", quoted(name))
 }
