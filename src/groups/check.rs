@@ -9,7 +9,7 @@ use serde_saphyr::Spanned;
 use strum::VariantNames;
 
 use super::{
-    document::{self, Document, Entry, Match, Node},
+    document::{self, Document, Match, Node},
     pattern,
 };
 use crate::model::{Admission, Condition, Group, Pattern, Property, Rules, Template, Templates, is_id_char, quoted};
@@ -41,7 +41,7 @@ impl Word<'_> {
 struct Checker<'a> {
     source: &'a str,
     rules: &'a Rules,
-    /// A template is dear to make, and an alias can repeat one thousands of times.
+    /// A template is slow to compile, and an alias can repeat one thousands of times.
     templates: HashMap<&'a str, Template>,
 }
 
@@ -69,14 +69,17 @@ pub fn groups(document: &Document, source: &str, rules: &Rules) -> Checked<Vec<G
 
 impl<'a> Checker<'a> {
     fn group(&mut self, name: String, place: &Word, written: &'a document::Group) -> Checked<Group> {
-        let conditions = given("match", &written.r#match)?.map_or(Ok(Vec::new()), |one| self.conditions(one))?;
+        let conditions = match &written.r#match.0 {
+            Some(one) => self.conditions(one.value.as_ref().ok_or_else(|| empty("match", one.referenced.line()))?)?,
+            None => Vec::new(),
+        };
         let admission = match &written.admission.0 {
             Some(value) => self.word("admission", value)?.parse(|text| admission(text, self.rules))?,
             None => Some(self.rules.admission),
         };
         let templates = match &written.ids.0 {
             Some(value) => {
-                Templates(self.some("ids", value)?.iter().map(|id| self.template(id)).collect::<Checked<_>>()?)
+                Templates(self.one_or_more("ids", value)?.iter().map(|id| self.template(id)).collect::<Checked<_>>()?)
             }
             None => self.rules.templates.clone(),
         };
@@ -136,7 +139,7 @@ impl<'a> Checker<'a> {
         }
         let condition = |(property, value): (Property, _)| {
             let mut patterns = Vec::new();
-            for word in self.some(property.key(), value)? {
+            for word in self.one_or_more(property.key(), value)? {
                 let texts =
                     pattern::read(&property, word.text, word.is_quoted).map_err(|expected| word.refuse(expected))?;
                 patterns.extend(texts.iter().map(|text| Pattern::with_wildcards(&property, text)));
@@ -146,8 +149,8 @@ impl<'a> Checker<'a> {
         entries.into_iter().map(condition).collect()
     }
 
-    /// An empty list could mean "any" or "none".
-    fn some(&self, key: &'a str, value: &'a Spanned<Option<Node>>) -> Checked<Vec<Word<'a>>> {
+    /// An empty list is refused, since it could mean "any" or "none".
+    fn one_or_more(&self, key: &'a str, value: &'a Spanned<Option<Node>>) -> Checked<Vec<Word<'a>>> {
         Some(self.words(key, value)?)
             .filter(|words| !words.is_empty())
             .ok_or_else(|| empty(key, value.referenced.line()))
@@ -177,10 +180,6 @@ impl<'a> Checker<'a> {
         };
         Ok(Word { key, text: text?, line, is_quoted: as_typed().is_some_and(|typed| typed.starts_with(['"', '\''])) })
     }
-}
-
-fn given<'a, T>(key: &str, Entry(entry): &'a Entry<T>) -> Checked<Option<&'a T>> {
-    entry.as_ref().map(|one| one.value.as_ref().ok_or_else(|| empty(key, one.referenced.line()))).transpose()
 }
 
 fn empty(key: &str, line: u64) -> String {

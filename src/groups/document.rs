@@ -45,37 +45,29 @@ pub struct Group {
 }
 
 /// In each entry, a list means any of its values, and * is any text.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Match {
     /// Account ids.
-    #[serde(default)]
     pub accounts: Entry<Node>,
     /// Regions, such as us-east-1.
-    #[serde(default)]
     pub regions: Entry<Node>,
     /// The ids of VPCs.
-    #[serde(default)]
     pub vpcs: Entry<Node>,
     /// The ids of subnets.
-    #[serde(default)]
     pub subnets: Entry<Node>,
     /// The ids of AMIs.
-    #[serde(default)]
     pub images: Entry<Node>,
     /// The names or ARNs of instance profiles.
-    #[serde(default)]
     pub profiles: Entry<Node>,
     /// The names of Auto Scaling groups.
-    #[serde(default)]
     pub auto_scaling_groups: Entry<Node>,
     /// Each key that the instance must have, with the values that it may have.
-    #[serde(default)]
     pub tags: Entry<BTreeMap<String, Value>>,
 }
 
-/// A key that may be left out. One that is there without a value is not the same: it was meant to say something.
+/// A key that may be left out. Unlike `Option`, it tells that from a key without a value, which is a mistake.
 pub struct Entry<T>(pub Option<Spanned<Option<T>>>);
 
 impl<T> Default for Entry<T> {
@@ -91,6 +83,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Entry<T> {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "Node", inline))]
 #[serde(transparent)]
 pub struct Value(pub Spanned<Option<Node>>);
 

@@ -7,7 +7,7 @@ use strum::VariantNames;
 
 use super::{
     check::{LONGEST_NAME, NEVER},
-    document::{Document, Entry, Node, Value},
+    document::{Document, Entry, Node},
 };
 use crate::model::Admission;
 
@@ -31,20 +31,6 @@ impl JsonSchema for Node {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let scalar = json_schema!({"type": ["string", "number", "boolean"]});
         json_schema!({"anyOf": [scalar, {"type": "array", "items": scalar}]})
-    }
-}
-
-impl JsonSchema for Value {
-    fn schema_name() -> Cow<'static, str> {
-        "Value".into()
-    }
-
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<Node>()
     }
 }
 
