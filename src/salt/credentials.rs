@@ -17,8 +17,7 @@ pub struct Secrets {
 }
 
 pub struct Credentials {
-    /// The parameter that they were read from.
-    pub source: String,
+    pub parameter: String,
     pub username: String,
     pub password: SecretString,
     pub eauth: String,
@@ -41,7 +40,7 @@ impl Secrets {
         };
         let (login, trusted) = tokio::join!(store.secret(&self.credentials), trusted);
         let login = parse(login?.expose_secret()).map_err(|problem| refuse(&self.credentials, problem))?;
-        Ok(Credentials { source: self.credentials.clone(), trusted: trusted?, ..login })
+        Ok(Credentials { parameter: self.credentials.clone(), trusted: trusted?, ..login })
     }
 }
 
@@ -62,7 +61,7 @@ fn parse(text: &str) -> Result<Credentials, String> {
     };
     let (username, password, eauth) = (required("username")?, required("password")?, required("eauth")?);
     Ok(Credentials {
-        source: String::new(),
+        parameter: String::new(),
         username: username.into(),
         password: password.into(),
         eauth: eauth.into(),

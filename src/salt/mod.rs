@@ -62,7 +62,7 @@ impl<V: SecretStore> SaltApi<V> {
         }
         // Read for each login, so that a new password or certificate needs no redeployment.
         let credentials = self.secrets.fetch(&self.store).await?;
-        Ok(slot.insert(Rc::new(Session::open(&self.url, credentials).await?)).clone())
+        Ok(slot.insert(Rc::new(Session::attempt(&self.url, credentials).await?.session?)).clone())
     }
 
     /// Runs a function once.

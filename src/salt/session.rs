@@ -22,17 +22,13 @@ pub struct Attempt {
 }
 
 impl Session {
-    pub async fn open(url: &Url, credentials: Credentials) -> Fallible<Self> {
-        Self::attempt(url, credentials).await?.session
-    }
-
     pub async fn attempt(url: &Url, credentials: Credentials) -> Fallible<Attempt> {
-        let Credentials { source, username, password, eauth, identity, trusted } = credentials;
+        let Credentials { parameter, username, password, eauth, identity, trusted } = credentials;
         let client = http::client(url, tls::config(trusted, identity)?)?;
         let form = json!({"username": username, "password": password.expose_secret(), "eauth": eauth});
         let reply = http::send(client.post(format!("{url}login")).json(&form)).await?;
         let session =
-            wire::login(&reply, &username, &eauth, &source).map(|login| Self { client, url: url.clone(), login });
+            wire::login(&reply, &username, &eauth, &parameter).map(|login| Self { client, url: url.clone(), login });
         Ok(Attempt { certificate: reply.certificate, session })
     }
 

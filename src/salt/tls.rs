@@ -41,7 +41,7 @@ pub fn config(trusted: Vec<CertificateDer<'static>>, identity: Option<Identity>)
     Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key)))))
 }
 
-/// The key in a certificate of any version of X.509. `openssl x509 -req` makes version 1, which webpki reads only as a trust anchor.
+/// `openssl x509 -req` makes certificates of X.509 version 1, which webpki reads only as trust anchors.
 fn public_key(certificate: &CertificateDer) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
     let anchor = webpki::anchor_from_trusted_cert(certificate).map_err(|_| CertificateError::BadEncoding)?;
     let der = AnyRef::new(Tag::Sequence, &anchor.subject_public_key_info).and_then(|info| info.to_der());
