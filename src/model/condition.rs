@@ -36,7 +36,7 @@ pub enum Property {
 #[derive(Clone, Debug)]
 pub struct Pattern {
     pub text: String,
-    /// Set if a `*` in the text stands for any text. The wildcard for one character is a noncharacter, so `?` is literal.
+    /// Set if a `*` in the text stands for any text. A noncharacter takes the place of `?`, which is literal.
     wildcard: Option<WildMatchPattern<'*', { char::MAX }>>,
 }
 

@@ -51,7 +51,7 @@ pub fn of_reply(json: &[u8], is_cut: bool) -> Option<Excess> {
 }
 
 /// Brings a listing within the limits, and says so if that took anything. Strangers can add only pending and denied
-/// keys, so those go: first the ones whose names could never be accepted, and then the rest. A revocation needs neither.
+/// keys, so those go: first those whose names could never be accepted, then the rest. A revocation needs neither.
 pub fn trim<T>(entries: &mut Vec<(KeyState, &str, T)>) -> Result<Option<Failure>, Excess> {
     let fits = |entries: &[(KeyState, &str, T)]| {
         entries.len() <= KEYS && entries.iter().map(|entry| entry.1.len()).sum::<usize>() <= NAME_BYTES
