@@ -1,7 +1,7 @@
 //! Judging the groups: can an instance reach each of them, and could one raise itself?
 
 use super::finding::Finding;
-use crate::model::{Admission, Condition, Group, Inventory, Pattern, Property, Rules, Scope, some_of};
+use crate::model::{Admission, Condition, Group, Inventory, Property, Rules, Scope, some_of};
 
 const CHECK: &str = "groups";
 
@@ -27,7 +27,7 @@ fn census(rules: &Rules, inventory: &Inventory) -> Finding {
 /// Whether every instance that meets `narrow` meets `wide`.
 fn implies<'a>(narrow: &[Condition], wide: impl IntoIterator<Item = &'a Condition>) -> bool {
     wide.into_iter().all(|wide| {
-        let is_within = |one: &Condition| one.patterns.iter().all(|pattern| wide.allows(&pattern.0));
+        let is_within = |one: &Condition| one.patterns.iter().all(|pattern| wide.allows(&pattern.text));
         narrow.iter().any(|one| one.property == wide.property && is_within(one))
     })
 }
@@ -61,16 +61,8 @@ fn ruled_out(group: &Group, Rules { policy, .. }: &Rules, scopes: &[Scope]) -> O
             Property::Region => ("Regions", scopes.iter().map(|scope| scope.region.as_str()).collect()),
             // A `never` group that the policy repeats does no harm.
             _ if group.admission.is_none() => return None,
-            Property::Vpc => ("AllowedVpcs", policy.vpcs.iter().map(String::as_str).collect()),
-            Property::Image => ("AllowedImages", policy.images.iter().map(String::as_str).collect()),
-            Property::Profile if !condition.patterns.iter().any(|Pattern(text)| text.starts_with("arn:")) => {
-                ("AllowedProfiles", policy.profiles.iter().map(String::as_str).collect())
-            }
-            Property::Tag(key) => (
-                "RequiredTags",
-                policy.tags.iter().filter(|tag| tag.0 == *key).filter_map(|tag| tag.1.as_deref()).collect(),
-            ),
-            _ => return None,
+            Property::Profile if condition.patterns.iter().any(|one| one.text.starts_with("arn:")) => return None,
+            property => policy.limit_on(property),
         };
         (!allowed.is_empty() && !allowed.iter().any(|value| condition.allows(value)))
             .then_some((setting, &condition.property))

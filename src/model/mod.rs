@@ -1,6 +1,7 @@
 //! The vocabulary. Outside text is parsed once, here, into types that cannot be wrong.
 
 mod check;
+mod condition;
 mod console;
 mod decision;
 mod evidence;
@@ -25,11 +26,13 @@ mod receipt;
 mod report;
 mod request;
 mod rules;
+mod suggest;
 mod template;
 mod text;
 mod watch;
 
 pub use check::*;
+pub use condition::*;
 pub use console::*;
 pub use decision::*;
 pub use evidence::*;
@@ -54,6 +57,7 @@ pub use receipt::*;
 pub use report::*;
 pub use request::*;
 pub use rules::*;
+pub use suggest::*;
 pub use template::*;
 pub use text::*;
 pub use watch::*;

@@ -17,8 +17,7 @@ pub struct Secrets {
 }
 
 pub struct Credentials {
-    /// The parameter that they were read from.
-    pub source: String,
+    pub parameter: String,
     pub username: String,
     pub password: SecretString,
     pub eauth: String,
@@ -41,7 +40,7 @@ impl Secrets {
         };
         let (login, trusted) = tokio::join!(store.secret(&self.credentials), trusted);
         let login = parse(login?.expose_secret()).map_err(|problem| refuse(&self.credentials, problem))?;
-        Ok(Credentials { source: self.credentials.clone(), trusted: trusted?, ..login })
+        Ok(Credentials { parameter: self.credentials.clone(), trusted: trusted?, ..login })
     }
 }
 
@@ -62,7 +61,7 @@ fn parse(text: &str) -> Result<Credentials, String> {
     };
     let (username, password, eauth) = (required("username")?, required("password")?, required("eauth")?);
     Ok(Credentials {
-        source: String::new(),
+        parameter: String::new(),
         username: username.into(),
         password: password.into(),
         eauth: eauth.into(),
@@ -79,9 +78,9 @@ fn private_key(text: &str) -> Option<PrivateKeyDer<'static>> {
     blocks(text, "PRIVATE KEY").next()?.try_into().ok()
 }
 
-/// None at all if any is damaged.
+/// The contents of the PEM blocks of one kind. There are none if any block is damaged.
 fn blocks(text: &str, kind: &str) -> impl Iterator<Item = Vec<u8>> {
-    // The reader would take what stands before a blank line for headers.
+    // Pasting can add blank lines, and `pem` would take the lines before one for headers.
     let blocks = pem::parse_many(text.replace('\n', " ")).unwrap_or_default();
     blocks.into_iter().filter(move |block| block.tag().ends_with(kind)).map(pem::Pem::into_contents)
 }

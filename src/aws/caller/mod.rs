@@ -12,7 +12,8 @@ pub use network::{MasterNetwork, Subnet};
 
 use super::{
     config,
-    error::{CALL_LIMIT, Login, Refusal, call_as},
+    error::{CALL_LIMIT, CallError, Login, call_as},
+    parameters,
 };
 use crate::model::{Fallible, Region};
 
@@ -38,16 +39,11 @@ impl Caller {
 
     /// `None` if there is none.
     pub async fn parameter(&self, name: &str) -> Fallible<Option<String>> {
-        let request = self.ssm().get_parameter().name(name).with_decryption(true);
-        match call(&format!("ssm:GetParameter on {name}"), request.send()).await {
-            Ok(output) => Ok(output.parameter.and_then(|parameter| parameter.value)),
-            Err(refusal) if refusal.is("ParameterNotFound") => Ok(None),
-            Err(refusal) => Err(refusal.into()),
-        }
+        parameters::read(&self.ssm(), Login::Operator, name).await
     }
 }
 
-async fn call<T, E>(action: &str, sent: impl Future<Output = Result<T, SdkError<E>>>) -> Result<T, Refusal>
+async fn call<T, E>(action: &str, sent: impl Future<Output = Result<T, SdkError<E>>>) -> Result<T, CallError>
 where
     E: ProvideErrorMetadata + Error + 'static,
 {
