@@ -93,16 +93,13 @@ def test_the_counts_are_cloudwatch_metrics(aws, keys, gate, web):
     assert {name: metrics(function).get(name) for name in expected} == expected
 
 
-def test_each_series_is_also_counted_under_the_stacks_name(keys, gate, web):
+def test_each_series_is_counted_only_under_the_stacks_name(keys, gate, web):
     keys.plant("a,b", "pending")
     with gate.as_lambda(StackName="blue") as function:
         assert function.invoke({"action": "sweep"})["warnings"] == []
-    counted = [record for record in records(function) if "_aws" in record]
-    assert {record["Stack"] for record in counted} == {"blue"}
-    for group in (group for record in counted for group in record["_aws"]["CloudWatchMetrics"]):
-        [shared, own] = sorted(map(set, group["Dimensions"]), key=len)
-        assert own == shared | {"Stack"} != shared
-    assert [metrics(function)[name] for name in ["Accepted", "Accepted/blue", "Held/unsafe_id"]] == [[1], [1], [1]]
+    counted = metrics(function)
+    assert all(name.split("/")[1:2] == ["blue"] for name in counted)
+    assert [counted[name] for name in ["Accepted/blue", "Held/blue/unsafe_id"]] == [[1], [1]]
 
 
 def test_a_failure_is_typed_logged_and_counted(aws, gate, web):

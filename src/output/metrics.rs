@@ -61,17 +61,15 @@ fn tally<'a>(values: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, usize> 
 
 fn record(metrics: &[(&str, usize)], dimension: Option<(&str, &str)>, stack: Option<&str>) -> Value {
     let names: Vec<_> = metrics.iter().map(|(name, _)| json!({"Name": name, "Unit": "Count"})).collect();
-    // Each value counts in the series that all stacks share, and in this stack's own.
-    let shared = Vec::from_iter(dimension.map(|(name, _)| name));
-    let own = stack.map(|_| [&["Stack"], &shared[..]].concat());
-    let dimensions = Vec::from_iter(std::iter::once(shared).chain(own));
-    let directive = json!({"Namespace": "Saltgate", "Dimensions": dimensions, "Metrics": names});
+    let dimensions = Vec::from_iter(stack.map(|stack| ("Stack", stack)).into_iter().chain(dimension));
+    let dimension_names = Vec::from_iter(dimensions.iter().map(|(name, _)| name));
+    let directive = json!({"Namespace": "Saltgate", "Dimensions": [dimension_names], "Metrics": names});
     let mut record =
         json!({"_aws": {"Timestamp": Timestamp::now().as_millisecond(), "CloudWatchMetrics": [directive]}});
     for (name, count) in metrics {
         record[name] = json!(count);
     }
-    for (name, value) in dimension.into_iter().chain(stack.map(|stack| ("Stack", stack))) {
+    for (name, value) in dimensions {
         record[name] = json!(value);
     }
     record
