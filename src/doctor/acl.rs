@@ -111,7 +111,7 @@ impl Acl {
         Some(if !self.is_faithful(has_listed) {
             Finding::warn("acl", format!("cannot tell from the ACL that salt-api shows whether it allows {names}"), fix)
         } else if missing.iter().any(|need| need.is_used) {
-            Finding::fail("acl", Fault::SaltForbidden.because(format!("the login may not call {names}; {fix}")))
+            Finding::fail_with("acl", Fault::SaltForbidden, &format!("the login may not call {names}"), &fix)
         } else {
             Finding::warn("acl", format!("the login may not call {names}, which it must once DryRun is off"), fix)
         })

@@ -84,7 +84,7 @@ pub fn proofs(read: &[((&Instance, bool), Fallible<Console>)]) -> Option<Finding
     Some(match (held.is_empty(), proven) {
         _ if read.is_empty() => return None,
         (true, _) => Finding::pass("proofs", count),
-        (false, 0) => Finding::fail("proofs", Fault::SaltMisconfigured.because(format!("{detail}; {PRINT_IT}"))),
+        (false, 0) => Finding::fail_with("proofs", Fault::SaltMisconfigured, &detail, PRINT_IT),
         (false, _) => Finding::warn("proofs", detail, format!("unless they are strangers' keys, {PRINT_IT}")),
     })
 }

@@ -18,22 +18,24 @@ impl Finding {
     }
 
     pub fn warn(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { check: Check { fix: Some(fix.into()), ..Check::new(name, CheckOutcome::Warn, detail) }, failure: None }
+        Self { check: Check::new(name, CheckOutcome::Warn, detail).with_fix(fix), failure: None }
     }
 
     /// Only for what would stop a pass.
     pub fn fail(name: &'static str, failure: Failure) -> Self {
-        let (detail, fix) = cause_and_fix(&failure);
-        Self {
-            check: Check { fix: Some(fix.into()), ..Check::new(name, CheckOutcome::Fail, detail) },
-            failure: Some(failure),
-        }
+        let check = Check::new(name, CheckOutcome::Fail, &failure.message).with_fix(usual_fix(failure.fault));
+        Self { check, failure: Some(failure) }
+    }
+
+    /// The same, where `doctor` itself knows the cause and the fix.
+    pub fn fail_with(name: &'static str, fault: Fault, detail: &str, fix: &str) -> Self {
+        let check = Check::new(name, CheckOutcome::Fail, detail).with_fix(fix);
+        Self { check, failure: Some(fault.because(format!("{detail}; {fix}"))) }
     }
 
     /// A failure that a pass would get by without.
     pub fn tolerate(name: &'static str, failure: &Failure, effect: &str) -> Self {
-        let (cause, fix) = cause_and_fix(failure);
-        Self::warn(name, format!("{effect}: {cause}"), fix)
+        Self::warn(name, format!("{effect}: {failure}"), usual_fix(failure.fault))
     }
 
     pub fn on_master(mut self, master: &str) -> Self {
@@ -69,15 +71,19 @@ pub fn report(findings: Vec<Finding>) -> Report {
     }
 }
 
-/// Messages read "cause; fix". A semicolon in a closing quotation is the other side's.
-fn cause_and_fix(failure: &Failure) -> (&str, &str) {
-    let parts = failure.message.rsplit_once("; ").filter(|(_, fix)| !fix.ends_with('"'));
-    parts.unwrap_or((
-        &failure.message,
-        match failure.fault {
-            Fault::BadParameter => "correct the parameter's value",
-            Fault::AwsFailed => "try again, and if it lasts, look for the call in CloudTrail",
-            _ => "see the logs of salt-api and the master",
-        },
-    ))
+/// Where to act. The failure's own message, which is the check's detail, has the particulars.
+fn usual_fix(fault: Fault) -> &'static str {
+    match fault {
+        Fault::BadParameter => "correct the parameter, or the setting that names it",
+        Fault::SaltUnreachable => "check that salt-api runs, and that its address can be reached from here",
+        Fault::SaltTls => "check salt-api's certificate against CaParameter and the address in SaltApiUrls",
+        Fault::SaltLogin => "check the login in CredentialsParameter against the master's external_auth",
+        Fault::SaltForbidden | Fault::SaltMisconfigured => {
+            "correct the master's set-up, and restart salt-master and salt-api"
+        }
+        Fault::SaltFailed => "see the logs of salt-api and the master",
+        Fault::AwsDenied => "check the AWS login that saltgate runs with, and its rights",
+        Fault::AwsFailed => "try again, and if it lasts, look for the call in CloudTrail",
+        _ => "correct what the detail names, and run doctor again",
+    }
 }

@@ -16,9 +16,10 @@ pub type Groups = Vec<(String, Vec<Hook>)>;
 pub fn judge(rules: &Rules, scopes: &[(&Scope, Fallible<Groups>)]) -> Vec<Finding> {
     let mut findings = Vec::new();
     if rules.dry_run {
-        let message = "DryRun is on, so saltgate answers no hook, and each instance waits for the hook's time-out and \
-            default result; set DryRun to false, or take the hooks off the groups";
-        findings.push(Finding::fail(CHECK, Fault::Refused.because(message)));
+        let detail = "DryRun is on, so saltgate answers no hook, and each instance waits for the hook's time-out and \
+            default result";
+        let fix = "set DryRun to false, or take the hooks off the groups";
+        findings.push(Finding::fail_with(CHECK, Fault::Refused, detail, fix));
     }
     if !rules.salt_extension {
         let detail = "SaltExtension is off, so no states run: a launch goes on once its key is accepted";
@@ -49,8 +50,8 @@ pub fn judge(rules: &Rules, scopes: &[(&Scope, Fallible<Groups>)]) -> Vec<Findin
 
 pub fn states(setup: &Setup) -> Finding {
     if let Some(error) = &setup.states_error {
-        let message = format!("the extension runs no states: {}; mend that, and restart salt-master", quoted(error));
-        return Finding::fail(CHECK, Fault::SaltMisconfigured.because(message));
+        let detail = format!("the extension runs no states: {}", quoted(error));
+        return Finding::fail_with(CHECK, Fault::SaltMisconfigured, &detail, "mend that, and restart salt-master");
     }
     let set = setup.states.iter().filter(|(_, names)| !names.is_empty());
     match some_of(set.map(|(transition, names)| format!("{} {}", transition.states(), quoted(&names.join(","))))) {

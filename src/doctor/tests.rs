@@ -126,7 +126,7 @@ fn only_a_kms_key_of_its_own_guards_the_password() {
 }
 
 #[test]
-fn a_failure_without_a_fix_of_its_own_still_gets_one() {
+fn a_failure_is_shown_whole_with_a_fix_for_its_type() {
     assert_says([Finding::fail("x", Fault::AwsFailed.because(r#"it said "a; b""#))], "fail", r#""a; b" | try again"#);
 }
 

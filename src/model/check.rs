@@ -31,4 +31,8 @@ impl Check {
     pub fn new(check: &'static str, outcome: CheckOutcome, detail: impl Into<String>) -> Self {
         Self { master: None, subject: None, check: check.into(), outcome, detail: detail.into(), fix: None }
     }
+
+    pub fn with_fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
 }
