@@ -122,8 +122,8 @@ fn remarks(
 ) -> impl Iterator<Item = String> {
     let wants_to_write = !requests.iter().all(Request::only_reads) && given.dry_run() != Ok(Some(true));
     let paused = (report.dry_run && wants_to_write).then(|| "the stack is paused; deploy it with DryRun=false".into());
-    let fixes = report.decisions.iter().map(|one| &one.fix).chain(report.hooks.iter().map(|one| &one.fix));
-    let has_commands = fixes.flatten().any(|fix| fix.starts_with("saltgate"));
+    let has_commands =
+        report.decisions.iter().any(|one| one.fix.is_some()) || report.hooks.iter().any(|one| one.fix.is_some());
     let stack = named.filter(|stack| has_commands && stack_from_environment().ok().flatten().as_ref() != Some(stack));
     let stack = stack.map(|stack| format!("to paste these commands as they are, first run: export {STACK}={stack}"));
     paused.into_iter().chain(stack)

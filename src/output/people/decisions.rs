@@ -35,10 +35,12 @@ pub fn table(all: &[Decision]) -> String {
     if all.is_empty() {
         return String::new();
     }
-    // The suggested command carries the fingerprint of whoever asked.
-    let may_be_admitted = |one: &Decision| {
-        let is_suggested = one.fix.as_ref().is_some_and(|fix| fix.starts_with("saltgate admit"));
-        one.verdict.is(Hold::TooOld) || one.verdict.is(Hold::NoProof) || is_suggested
+    // A suggested `admit` has the fingerprint of the key that was sent, which may be an impostor's.
+    let may_be_admitted = |one: &Decision| match one.verdict {
+        Verdict::Hold(Hold::TooOld | Hold::NoProof) => true,
+        // Such a key has a fix only while its minion has not earned its roles.
+        Verdict::Accept(_) | Verdict::Keep(_) => one.fix.is_some(),
+        _ => false,
     };
     let caution = all.iter().any(may_be_admitted).then(|| format!("\n\n{}", paragraph("", COMPARE_FIRST)));
     table::render(columns, all.iter().map(row)) + &caution.unwrap_or_default()

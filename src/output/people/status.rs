@@ -80,8 +80,11 @@ fn advice(alike: &[&Decision], has_several_masters: bool) -> String {
     }
     lines.extend(alike.iter().find_map(|one| {
         let fix = one.fix.as_ref()?;
-        let master = one.master.as_ref().filter(|_| has_several_masters && fix.starts_with("salt-key"));
-        Some(printable(&format!("  Next{}: {fix}", master.map(|master| format!(", on {master}")).unwrap_or_default())))
+        let master = one.master.as_ref().filter(|_| has_several_masters);
+        Some(printable(&format!(
+            "  Next{}: {fix}",
+            master.map(|master| format!(", for the key on {master}")).unwrap_or_default()
+        )))
     }));
     lines.join("\n")
 }
