@@ -225,15 +225,3 @@ def test_the_how_tos_commands_deploy_what_init_was_told_and_keep_the_password_ou
     assert (variables["SALTGATE_REQUIRED_TAGS"], variables["SALTGATE_KEY_WAIT"]) == ("Salt=yes,Team", "2m")
     state = (cloud.root / MODULE / "terraform.tfstate").read_text()
     assert (written["kms_key_arn"] in state, PASSWORD in state) == (True, False)
-
-
-def test_init_knows_the_type_of_each_variable_that_is_not_a_string():
-    source = (ROOT / "src/init/tfvars.rs").read_text()
-    known = {
-        kind: set(re.findall(r"\w+", re.search(rf'const {kind}: &str =\s+"(.*?)";', source, re.DOTALL)[1]))
-        for kind in ("LISTS", "NUMBERS", "SWITCHES")
-    }
-    types = variables_of(MODULE)
-    del types["log_retention_days"]  # init never sets it.
-    kinds = {"LISTS": "list(string)", "NUMBERS": "number", "SWITCHES": "bool"}
-    assert known == {kind: {name for name, its in types.items() if its == wanted} for kind, wanted in kinds.items()}

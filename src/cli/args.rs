@@ -12,10 +12,10 @@ use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     init,
-    model::{Filter, Fingerprint, InstanceId, MinionId, StackName},
+    model::{Filter, Fingerprint, InstanceId, Kind, MinionId, SPECS, Spec, StackName},
     output::printable,
     payload,
-    settings::{Given, SPECS, Spec},
+    settings::Given,
 };
 
 const EXAMPLES: &str = "\
@@ -231,8 +231,16 @@ fn as_init_has_them(init: clap::Command) -> clap::Command {
 fn flag(spec: &Spec) -> Arg {
     let default = if spec.default.is_empty() { String::new() } else { format!(" [default: {}]", spec.default) };
     let help = format!("{} [env: {}]{default}", spec.help, spec.variable());
-    let arg = Arg::new(spec.name).long(spec.flag()).value_name(spec.value).help(help).help_heading("Settings");
-    // A switch takes its value only after `=`, so that it never swallows the next word.
-    if spec.is_switch() { arg.num_args(0..=1).require_equals(true).default_missing_value("true") } else { arg }
-        .global(true)
+    let arg = Arg::new(spec.name).long(spec.flag()).help(help).help_heading("Settings").global(true);
+    match spec.kind {
+        // A switch takes its value only after `=`, so that it never swallows the next word.
+        Kind::Switch => arg.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true"),
+        Kind::Count => arg.value_name("COUNT"),
+        Kind::Duration => arg.value_name("DURATION"),
+        Kind::Urls => arg.value_name("URLS"),
+        Kind::Parameter => arg.value_name("NAME"),
+        Kind::Choice(word) | Kind::List(word) | Kind::Ids(word) | Kind::Text(word) | Kind::Secret(word) => {
+            arg.value_name(word)
+        }
+    }
 }

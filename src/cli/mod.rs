@@ -120,7 +120,7 @@ fn remarks(
     named: Option<StackName>,
     given: &Given,
 ) -> impl Iterator<Item = String> {
-    let wants_to_write = !requests.iter().all(Request::only_reads) && given.dry_run() != Ok(Some(true));
+    let wants_to_write = !requests.iter().all(Request::only_reads) && given.is_dry_run() != Ok(true);
     let paused = (report.dry_run && wants_to_write).then(|| "the stack is paused; deploy it with DryRun=false".into());
     let has_commands =
         report.decisions.iter().any(|one| one.fix.is_some()) || report.hooks.iter().any(|one| one.fix.is_some());

@@ -19,7 +19,7 @@ pub async fn run(
     note: Option<&str>,
 ) -> Fallible<Answer> {
     refuse_local_settings(stack, given)?;
-    let dry_run = given.dry_run()?.unwrap_or_default();
+    let dry_run = given.is_dry_run()?;
     let aws = Caller::from_environment().await?;
     let identity = aws.identity().await?;
     let function = aws.function_of(stack).await?;

@@ -87,7 +87,7 @@ pub async fn run(options: &Options, stack: Option<StackName>, given: &Given) -> 
 
     let plan = plan::make(wanted, found?)?;
     say(&words::plan(&plan))?;
-    if given.dry_run()? == Some(true) {
+    if given.is_dry_run()? {
         return say("Dry run, nothing was changed.");
     }
     if !options.yes {

@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 use super::{Options, USER_DATA, config::Config, network, setup_file::SetupFile, user_data};
 use crate::{
     aws::MasterNetwork,
-    model::{Accounts, Admission, Fallible, Fault, ReceiptKey, Region, StackName, quoted},
-    settings::{Given, Settings},
+    model::{Accounts, Admission, Fallible, Fault, Kind, ReceiptKey, Region, StackName, quoted},
+    settings::{Given, Settings, items_of},
 };
 
 const DEFAULT_STACK: &str = "saltgate";
@@ -137,7 +137,7 @@ impl Wanted {
         // `--dry-run` is about init itself. Only `--dry-run=false` is about the stack.
         let is_for_stack = |name| name != "DryRun" || !settings.rules.dry_run;
         for (spec, text, _) in given.chosen().filter(|(spec, ..)| is_for_stack(spec.name)) {
-            config.set_parameter(spec.name, &spec.for_stack(text));
+            config.set_parameter(spec.name, &for_stack(spec.kind, text));
         }
         if options.no_vpc || !options.subnet_ids.is_empty() {
             config.set_parameter("SubnetIds", &options.subnet_ids.join(","));
@@ -164,6 +164,12 @@ impl Wanted {
         let named = self.config.parameter("KmsKeyArn").filter(|arn| !arn.is_empty());
         named.unwrap_or_else(|| format!("alias/{}", self.resource_name()))
     }
+}
+
+/// A value as CloudFormation takes it, which is stricter than saltgate about case and separators.
+fn for_stack(kind: Kind, text: &str) -> String {
+    let items = Vec::from_iter(items_of(text)).join(",");
+    if matches!(kind, Kind::Switch | Kind::Choice(_) | Kind::Ids(_)) { items.to_ascii_lowercase() } else { items }
 }
 
 /// Another stack's parameters would give this one that stack's login.

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{plan::Change, *};
 use crate::{
     aws::{MasterNetwork, Subnet},
+    model::{SPECS, in_lower_case},
     sim::fixtures::RECEIPT_KEY,
 };
 
@@ -52,9 +53,13 @@ fn new_account() -> Found {
 }
 
 fn planned(keys: u64, config: Option<&str>, found: Found) -> Fallible<Plan> {
+    planned_in(Config::Sam(Samconfig::parse(config)?), keys, found)
+}
+
+fn planned_in(config: Config, keys: u64, found: Found) -> Fallible<Plan> {
     let setup = SetupFile { keys, ..SetupFile::parse(file().to_string().as_bytes()).unwrap() };
     let given = Given::from_sources(|_| None, |_| None);
-    plan::make(Wanted::new(setup, Config::Sam(Samconfig::parse(config)?), None, &given, &Options::default())?, found)
+    plan::make(Wanted::new(setup, config, None, &given, &Options::default())?, found)
 }
 
 #[test]
@@ -169,4 +174,31 @@ fn a_folder_that_does_not_know_the_deployed_stack_may_not_give_it_another_master
     let plan = with("hunter2", &another).unwrap();
     assert_eq!((plan.login.change, plan.certificate.change), (Change::Encrypt, Change::Add));
     assert!(plan.notes.iter().any(|note| note.contains("DEPLOYED ALREADY")), "{:?}", plan.notes);
+}
+
+#[test]
+fn each_variable_is_written_with_the_type_that_the_module_declares() {
+    let module = include_str!("../../deploy/terraform/variables.tf");
+    let others = ["SubnetIds", "SecurityGroupIds", "MaxConcurrency", "RevokeConcurrency", "KmsKeyArn", "AlarmTopicArn"];
+    for name in SPECS.iter().map(|spec| spec.name).chain(others) {
+        let (mut file, variable) = (Tfvars::parse(None).unwrap(), in_lower_case(name, '_'));
+        file.set_parameter(name, "1");
+        let declared = regex::Regex::new(&format!(r#"(?s)variable "{variable}" .*?\n  type += (\S+)"#)).unwrap();
+        let expected = match &declared.captures(module).expect(name)[1] {
+            "list(string)" => json!(["1"]),
+            "number" => json!(1),
+            "bool" => json!(false),
+            _ => json!("1"),
+        };
+        assert_eq!(file.to_string().parse::<serde_json::Value>().unwrap(), json!({variable: expected}));
+    }
+}
+
+#[test]
+fn a_setting_that_no_longer_exists_stops_nothing_and_is_left_in_the_file() {
+    let sam = Samconfig::parse(Some("[default.deploy.parameters]\nparameter_overrides = 'WatchEvents=true'")).unwrap();
+    let terraform = Tfvars::parse(Some(r#"{"watch_events": true}"#)).unwrap();
+    for config in [Config::Sam(sam), Config::Terraform(terraform)] {
+        assert_eq!(planned_in(config, 0, new_account()).unwrap().config.parameter("WatchEvents").unwrap(), "true");
+    }
 }

@@ -6,15 +6,9 @@ use serde_json::{Map, Value};
 
 use super::TFVARS;
 use crate::{
-    model::{Fallible, Fault},
-    settings::in_lower_case,
+    model::{Fallible, Fault, Kind, Spec, in_lower_case},
+    settings::items_of,
 };
-
-/// The module's variables that are not strings or switches.
-const LISTS: &str = "salt_api_urls minion_id_templates required_tags allowed_vpcs allowed_images allowed_profiles \
-    protected_minions accounts excluded_accounts regions lifecycle_hooks subnet_ids security_group_ids";
-const NUMBERS: &str = "max_prune max_role_loss max_concurrency revoke_concurrency";
-const SWITCHES: &str = "allow_plain_http receipts prune_orphans salt_extension salt_events dry_run";
 
 /// Its variables go by the names of the stack's parameters, such as `KeyWait` for `key_wait`.
 #[derive(Clone)]
@@ -46,15 +40,18 @@ impl Tfvars {
     }
 
     pub fn set_parameter(&mut self, name: &str, text: &str) {
-        let name = in_lower_case(name, '_');
-        let is_in = |names: &str| names.split(' ').any(|one| one == name);
-        let value = match text.parse::<u32>() {
-            _ if is_in(LISTS) => text.split(',').filter(|item| !item.is_empty()).collect(),
-            _ if is_in(SWITCHES) => Value::Bool(text == "true"),
-            Ok(number) if is_in(NUMBERS) => number.into(),
+        let kind = match name {
+            "SubnetIds" | "SecurityGroupIds" => Some(Kind::Ids("IDS")),
+            "MaxConcurrency" | "RevokeConcurrency" => Some(Kind::Count),
+            setting => Spec::named(setting).map(|spec| spec.kind),
+        };
+        let value = match (kind, text.parse::<u32>()) {
+            (Some(Kind::List(_) | Kind::Ids(_) | Kind::Urls), _) => items_of(text).collect(),
+            (Some(Kind::Switch), _) => Value::Bool(text == "true"),
+            (Some(Kind::Count), Ok(number)) => number.into(),
             _ => text.into(),
         };
-        self.variables.insert(name, value);
+        self.variables.insert(in_lower_case(name, '_'), value);
     }
 }
 

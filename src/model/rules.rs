@@ -1,15 +1,11 @@
-//! The settings that bear on decisions.
+//! What the rules say of one instance or key. `Rules` itself is declared with the table in `settings.rs`.
 
 use std::collections::HashSet;
 
-use globset::GlobSet;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use strum::{Display, EnumString, VariantNames};
 
-use super::{
-    Evidence, Fingerprint, Group, Hook, Instance, InstanceId, MinionId, Policy, Receipt, ReceiptKey, Template,
-    Templates, Watch,
-};
+use super::{Evidence, Fingerprint, Group, Hook, Instance, InstanceId, MinionId, Receipt, Rules, Template, Templates};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -25,34 +21,6 @@ pub enum Admission {
 pub enum RevokeOn {
     Event,
     Sweep,
-}
-
-#[derive(Clone, Debug)]
-pub struct Rules {
-    /// The stack's and every group's. They say whose a key is, and so which keys are kept and revoked.
-    pub templates: Templates,
-    /// Empty for a stack without groups.
-    pub groups: Vec<Group>,
-    /// While other groups are being tried, those that are in force.
-    pub stored_groups: Option<Vec<Group>>,
-    pub watch: Watch,
-    pub protected: GlobSet,
-    pub policy: Policy,
-    /// The stack's. An instance's is `admission_of`.
-    pub admission: Admission,
-    pub window: SignedDuration,
-    pub key_wait: SignedDuration,
-    pub receipts: bool,
-    /// From the credentials parameter.
-    pub receipt_key: Option<ReceiptKey>,
-    pub revoke_on: RevokeOn,
-    pub prune_orphans: bool,
-    pub max_prune: usize,
-    pub salt_extension: bool,
-    pub max_role_loss: usize,
-    pub lifecycle_hooks: Vec<String>,
-    pub salt_events: bool,
-    pub dry_run: bool,
 }
 
 impl Rules {

@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, env, fmt::Display};
 
-use super::{SPECS, Spec, values};
-use crate::model::{Failure, Fallible, Fault, quoted};
+use crate::model::{Failure, Fallible, Fault, Kind, SPECS, Spec, quoted, switch};
 
 /// Not a setting: the stack tells its functions its name, for the metrics.
 pub const STACK_NAME: &str = "SALTGATE_STACK_NAME";
@@ -54,10 +53,8 @@ impl Given {
         values.map(|(spec, Value { text, source })| (spec, text.as_str(), source.as_str()))
     }
 
-    /// `None` if nobody said.
-    pub fn dry_run(&self) -> Fallible<Option<bool>> {
-        let is_on = self.one("DryRun", values::switch)?;
-        Ok(Some(is_on).filter(|_| self.0["DryRun"].source != DEFAULT))
+    pub fn is_dry_run(&self) -> Fallible<bool> {
+        self.one("DryRun", switch)
     }
 
     /// Fills in the settings that nobody gave.
@@ -74,16 +71,20 @@ impl Given {
     pub(super) fn describe(&self) -> Vec<Described> {
         let describe = |spec: &Spec| {
             let Value { text, source } = &self.0[spec.name];
-            let is_hidden = spec.name == "ExternalId" && !text.is_empty();
+            let is_hidden = matches!(spec.kind, Kind::Secret(_)) && !text.is_empty();
             let value = if is_hidden { "(hidden)".into() } else { text.clone() };
             Described { name: spec.name, value, source: source.clone() }
         };
         SPECS.iter().map(describe).collect()
     }
 
+    pub(super) fn text(&self, name: &str) -> &str {
+        &self.0[name].text
+    }
+
     /// Reads a setting. An error of `parse` finishes the sentence "expected …".
     pub(super) fn one<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Fallible<T> {
-        let text = &self.0[name].text;
+        let text = self.text(name);
         parse(text).map_err(|expected| self.refuse(name, text, expected))
     }
 
@@ -96,9 +97,9 @@ impl Given {
     }
 
     pub(super) fn list<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Fallible<Vec<T>> {
-        let text = &self.0[name].text;
+        let text = self.text(name);
         let mut items = Vec::new();
-        for item in text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()) {
+        for item in items_of(text) {
             if !items.contains(&item) {
                 items.push(item);
             }
@@ -112,12 +113,18 @@ impl Given {
 
     pub(super) fn refuse(&self, name: &str, value: &str, expected: impl Display) -> Failure {
         let Value { text, source } = &self.0[name];
-        // A login is easily put in the address, or in place of its parameter's name.
-        let may_be_secret =
-            name.ends_with("Parameter") || name == "ExternalId" || name == "SaltApiUrls" && text.contains('@');
+        let may_be_secret = Spec::named(name).is_some_and(|spec| match spec.kind {
+            Kind::Urls => text.contains('@'),
+            kind => matches!(kind, Kind::Parameter | Kind::Secret(_)),
+        });
         let value = if may_be_secret { "a value that is not shown, as it may be secret".into() } else { quoted(value) };
         Fault::BadSettings.because(format!("{name} ({source}) has {value}; expected {expected}"))
     }
+}
+
+/// The items of a list, however people separate them.
+pub fn items_of(text: &str) -> impl Iterator<Item = &str> {
+    text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty())
 }
 
 pub fn variable_names() -> impl Iterator<Item = String> {

@@ -1,21 +1,19 @@
 //! Raw settings become usable ones here, or stop the start.
 
 mod given;
-mod spec;
 #[cfg(test)]
 mod tests;
 mod values;
 
 use std::collections::HashSet;
 
-pub use given::{Described, Given, STACK, STACK_NAME, stray_variables, variable_names};
+pub use given::{Described, Given, STACK, STACK_NAME, items_of, stray_variables, variable_names};
 use globset::GlobSet;
-pub use spec::{SPECS, Spec, in_lower_case};
 use url::Url;
 pub use values::{master_url, profile, resource_id};
 
 use crate::{
-    model::{Accounts, Admission, Fallible, Fault, Policy, Rules, Templates, Watch},
+    model::{Accounts, Admission, Fallible, Fault, Policy, Rules, Templates, Watch, switch},
     salt::Secrets,
 };
 
@@ -70,16 +68,16 @@ impl Settings {
     /// Settings by name, with a master that is never called.
     #[cfg(test)]
     pub fn from_pairs(pairs: &[(&str, &str)]) -> Fallible<Self> {
-        assert!(pairs.iter().all(|pair| SPECS.iter().any(|spec| spec.name == pair.0)), "unknown setting in {pairs:?}");
-        let flag = |spec: &Spec| pairs.iter().rfind(|pair| pair.0 == spec.name).map(|pair| pair.1.into());
-        Self::new(&Given::from_sources(flag, |spec| {
-            (spec.name == "SaltApiUrls").then(|| "https://salt.invalid".into())
-        }))
+        assert!(pairs.iter().all(|pair| crate::model::Spec::named(pair.0).is_some()), "unknown setting in {pairs:?}");
+        Self::new(&Given::from_sources(
+            |spec| pairs.iter().rfind(|pair| pair.0 == spec.name).map(|pair| pair.1.into()),
+            |spec| (spec.name == "SaltApiUrls").then(|| "https://salt.invalid".into()),
+        ))
     }
 }
 
 fn masters(given: &Given) -> Fallible<Vec<Url>> {
-    let allow_plain = given.one("AllowPlainHttp", values::switch)?;
+    let allow_plain = given.one("AllowPlainHttp", switch)?;
     let mut urls = given.list("SaltApiUrls", |text| values::master_url(text, allow_plain))?;
     // Two spellings of one address are one master.
     let mut seen = HashSet::new();
@@ -94,7 +92,7 @@ fn masters(given: &Given) -> Fallible<Vec<Url>> {
 }
 
 fn watch(given: &Given) -> Fallible<Watch> {
-    let accounts = if given.one("Accounts", |text| Ok::<_, &str>(text.eq_ignore_ascii_case("organization")))? {
+    let accounts = if given.text("Accounts").eq_ignore_ascii_case("organization") {
         Accounts::Organization
     } else {
         let account = |text: &str| text.parse().map_err(|_| "account ids of 12 digits, or the word organization alone");
@@ -113,40 +111,23 @@ fn watch(given: &Given) -> Fallible<Watch> {
 }
 
 fn rules(given: &Given) -> Fallible<Rules> {
-    let protected = GlobSet::new(given.list("ProtectedMinions", values::glob)?);
+    let protected = GlobSet::new(given.list("ProtectedMinions", values::glob)?)
+        .map_err(|error| given.refuse("ProtectedMinions", "…", format!("fewer globs ({error})")))?;
     let templates = Templates(given.list("MinionIdTemplates", str::parse)?);
-    let receipts = given.one("Receipts", values::switch)?;
-    if let (Some(template), false) = (templates.name_only().next(), receipts) {
+    let tags = given.list("RequiredTags", values::required_tag)?;
+    given.one("RequiredTags", |_| values::satisfiable(&tags))?;
+    let policy = Policy {
+        tags,
+        vpcs: given.list("AllowedVpcs", |text| values::resource_id(text, "vpc-"))?,
+        images: given.list("AllowedImages", |text| values::resource_id(text, "ami-"))?,
+        profiles: given.list("AllowedProfiles", values::profile)?,
+    };
+    let hooks = given.list("LifecycleHooks", values::hook_name)?;
+    let rules = Rules::read(|name| given.text(name), templates, watch(given)?, protected, policy, hooks)
+        .map_err(|(name, expected)| given.refuse(name, given.text(name), expected))?;
+    if let (Some(template), false) = (rules.templates.name_only().next(), rules.receipts) {
         let expected = format!("true, since only a receipt can tie a key named {template} to its instance");
         return Err(given.refuse("Receipts", "false", expected));
     }
-    let tags = given.list("RequiredTags", values::required_tag)?;
-    given.one("RequiredTags", |_| values::satisfiable(&tags))?;
-    Ok(Rules {
-        templates,
-        groups: Vec::new(),
-        stored_groups: None,
-        watch: watch(given)?,
-        receipts,
-        receipt_key: None,
-        revoke_on: given.one("RevokeOn", values::choice)?,
-        prune_orphans: given.one("PruneOrphans", values::switch)?,
-        max_prune: given.one("MaxPrune", values::count)?,
-        protected: protected
-            .map_err(|error| given.refuse("ProtectedMinions", "…", format!("fewer globs ({error})")))?,
-        policy: Policy {
-            tags,
-            vpcs: given.list("AllowedVpcs", |text| values::resource_id(text, "vpc-"))?,
-            images: given.list("AllowedImages", |text| values::resource_id(text, "ami-"))?,
-            profiles: given.list("AllowedProfiles", values::profile)?,
-        },
-        admission: given.one("Admission", values::choice)?,
-        window: given.one("AdmissionWindow", values::duration)?,
-        key_wait: given.one("KeyWait", values::duration)?,
-        salt_extension: given.one("SaltExtension", values::switch)?,
-        max_role_loss: given.one("MaxRoleLoss", values::count)?,
-        lifecycle_hooks: given.list("LifecycleHooks", values::hook_name)?,
-        salt_events: given.one("SaltEvents", values::switch)?,
-        dry_run: given.one("DryRun", values::switch)?,
-    })
+    Ok(rules)
 }

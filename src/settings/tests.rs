@@ -10,9 +10,9 @@ fn refusal(pairs: &[(&str, &str)]) -> String {
 fn a_flag_beats_the_variable_which_beats_the_default_and_empty_is_unset() {
     let key_wait = |flag: &str, variable: &str| {
         let given = Given::from_sources(|_| Some(flag.into()), |_| Some(variable.into()));
-        given.one("KeyWait", values::duration).unwrap().as_secs()
+        given.text("KeyWait").to_owned()
     };
-    assert_eq!([key_wait("90s", "2h"), key_wait("", "2h"), key_wait(" ", "")], [90, 7200, 300]);
+    assert_eq!([key_wait("90s", "2h"), key_wait("", "2h"), key_wait(" ", "")], ["90s", "2h", "5m"]);
 }
 
 #[test]

@@ -1,33 +1,11 @@
-//! Readers for single values. Each error finishes the sentence "expected …".
-
-use std::str::FromStr;
+//! Readers for the items of lists, and for text. Each error finishes the sentence "expected …".
 
 use globset::{Glob, GlobBuilder};
-use jiff::SignedDuration;
-use strum::VariantNames;
 use url::{Host, Url};
 
 use crate::model::{Account, is_id_char, quoted};
 
 type Read<T> = Result<T, &'static str>;
-
-pub fn switch(text: &str) -> Read<bool> {
-    text.to_ascii_lowercase().parse().map_err(|_| "true or false")
-}
-
-pub fn count(text: &str) -> Read<usize> {
-    text.parse().map_err(|_| "a whole number, such as 10")
-}
-
-pub fn choice<T: FromStr + VariantNames>(text: &str) -> Result<T, String> {
-    text.parse().map_err(|_| format!("one of: {}", T::VARIANTS.join(", ")))
-}
-
-pub fn duration(text: &str) -> Read<SignedDuration> {
-    let sane = SignedDuration::ZERO..=SignedDuration::from_hours(24 * 365 * 20);
-    let duration = text.parse().ok().filter(|duration| sane.contains(duration));
-    duration.ok_or("a duration in seconds, minutes or hours, such as 90s, 5m or 2h")
-}
 
 /// The address ends in a slash, so that `login` can be joined to a path prefix.
 pub fn master_url(text: &str, allow_plain: bool) -> Read<Url> {
