@@ -5,9 +5,9 @@ use crate::{
     clock::Clock,
     doctor,
     drive::{CurrentRules, Reconciler},
-    model::{Fallible, Overrides, Report, Request},
+    model::{Fallible, Overrides, Report, Request, Secrets},
     reconcile::OnChange,
-    salt::{SaltApi, Secrets},
+    salt::SaltApi,
     settings::{self, Described, Settings},
 };
 

@@ -35,11 +35,11 @@ use crate::{
     drive::{CurrentRules, Reconciler},
     model::{
         Console, Fallible, Instance, Inventory, Keys, MinionId, Overrides, Query, Report, Request, Rules, Scope,
-        Watched, some_of,
+        Secrets, Watched, some_of,
     },
     ports::{AutoScaling, Cloud, Detail, Master},
     reconcile::{Patience, ask_each},
-    salt::{self, SaltApi, Secrets},
+    salt::{self, SaltApi},
     settings::Described,
 };
 

@@ -155,6 +155,13 @@ pub fn in_lower_case(name: &str, separator: char) -> String {
     words
 }
 
+/// The names of the SSM parameters with salt-api's login and its certificates.
+#[derive(Clone, Debug)]
+pub struct Secrets {
+    pub credentials: String,
+    pub ca: Option<String>,
+}
+
 // An error of these readers finishes the sentence "expected …".
 
 pub fn switch(text: &str) -> Result<bool, &'static str> {

@@ -5,16 +5,9 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use crate::{
-    model::{Fallible, Fault},
+    model::{Fallible, Fault, Secrets},
     ports::SecretStore,
 };
-
-/// The names of the parameters.
-#[derive(Clone, Debug)]
-pub struct Secrets {
-    pub credentials: String,
-    pub ca: Option<String>,
-}
 
 pub struct Credentials {
     /// The parameter that they were read from.

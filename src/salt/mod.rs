@@ -15,7 +15,7 @@ mod wire;
 use std::{rc::Rc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
-pub use credentials::{Secrets, certificates};
+pub use credentials::certificates;
 pub use extension::Setup;
 pub use probe::{Greeting, Need, needs};
 use serde_json::Value;
@@ -28,7 +28,7 @@ use self::{
     session::{Answer, Session},
 };
 use crate::{
-    model::{Failure, Fallible, Fault},
+    model::{Failure, Fallible, Fault, Secrets},
     ports::SecretStore,
 };
 

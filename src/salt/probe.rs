@@ -5,9 +5,9 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{SaltApi, Secrets, certificate, extension, session::Session};
+use super::{SaltApi, certificate, extension, session::Session};
 use crate::{
-    model::{Admission, Fallible, Rules},
+    model::{Admission, Fallible, Rules, Secrets},
     ports::SecretStore,
 };
 

@@ -12,10 +12,7 @@ use globset::GlobSet;
 use url::Url;
 pub use values::{master_url, profile, resource_id};
 
-use crate::{
-    model::{Accounts, Admission, Fallible, Fault, Policy, Rules, Templates, Watch, switch},
-    salt::Secrets,
-};
+use crate::model::{Accounts, Admission, Fallible, Fault, Policy, Rules, Secrets, Templates, Watch, switch};
 
 #[derive(Debug)]
 pub struct Settings {
