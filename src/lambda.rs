@@ -69,7 +69,7 @@ async fn run(
         (Err(failure), _) | (_, Err(failure)) => Report::failed(failure.clone()),
     };
     log::findings(&report, operator);
-    // An operator's dry run is a question, and must neither set off an alarm nor quiet one.
+    // An operator's dry run must neither set off an alarm nor clear one.
     if !overrides.dry_run {
         let stack = std::env::var(STACK_NAME).ok().filter(|name| !name.is_empty());
         metrics::emit(&report, &requests.unwrap_or_default(), stack.as_deref());

@@ -46,7 +46,7 @@ pub async fn run() -> ExitCode {
         Command::Run(command) => {
             let (answer, requests) = ask(&command, stack, &given).await;
             let printed = print(&answer, &requests, &command, json);
-            remarks(&answer.report, &requests, named.filter(|_| !json), &given).for_each(people::remark);
+            notes(&answer.report, &requests, named.filter(|_| !json), &given).for_each(people::print_note);
             (answer.report, printed)
         }
         Command::Init(options) => {
@@ -56,7 +56,7 @@ pub async fn run() -> ExitCode {
                 Err(failure) => Err(failure),
             };
             let report = done.map_or_else(Report::failed, |()| Report::default());
-            people::complain(&report);
+            people::print_failures(&report);
             (report, Ok(()))
         }
         Command::Completions { shell } => {
@@ -100,7 +100,7 @@ async fn ask(command: &Run, stack: Fallible<Option<StackName>>, given: &Given) -
 fn print(Answer { report, json: theirs }: &Answer, requests: &[Request], command: &Run, json: bool) -> io::Result<()> {
     let is_doctor = matches!(command, Run::Doctor { .. });
     if is_doctor {
-        people::complain(report);
+        people::print_failures(report);
     }
     let printed = match theirs {
         _ if !json => people::print(report, requests, matches!(command, Run::Doctor { all: true, .. })),
@@ -108,13 +108,13 @@ fn print(Answer { report, json: theirs }: &Answer, requests: &[Request], command
         None => print_json(report),
     };
     if !is_doctor {
-        people::complain(report);
+        people::print_failures(report);
     }
     printed
 }
 
 /// What the report cannot say, since it is the same here and in a stack.
-fn remarks(
+fn notes(
     report: &Report,
     requests: &[Request],
     named: Option<StackName>,

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::{Level, Metadata};
 use tracing_subscriber::{
     filter::{Targets, filter_fn},
@@ -12,7 +12,10 @@ use tracing_subscriber::{
     prelude::*,
 };
 
-use super::{Progress, printable, shorten};
+use super::{
+    fit::{printable, shorten},
+    progress::{Place, Progress},
+};
 use crate::{
     model::{Decision, HookDecision, HookOutcome, Operator, Origin, Report},
     reconcile::Change,
@@ -37,8 +40,8 @@ pub fn start_plain(progress: &Progress) {
     let plain = || fmt::layer().without_time().with_level(false).with_target(false);
     let (above, within) = (progress.clone(), progress.clone());
     let is_progress = |line: &Metadata| *line.level() == Level::DEBUG && line.target().starts_with(OWN);
-    let lines = plain().with_writer(move || above.above()).with_filter(own_lines());
-    let steps = plain().with_writer(move || within.within()).with_filter(filter_fn(is_progress));
+    let lines = plain().with_writer(move || above.writer(Place::Above)).with_filter(own_lines());
+    let steps = plain().with_writer(move || within.writer(Place::Within)).with_filter(filter_fn(is_progress));
     tracing_subscriber::registry().with(lines.and_then(steps)).init();
 }
 
@@ -64,39 +67,30 @@ pub fn change(change: Change, note: Option<&str>) {
 /// One line of the audit trail.
 pub fn decision(change: Change, operator: Option<&Operator>) {
     match change {
-        Change::Key(decision) => audit("decision", decision, operator),
-        Change::Hook(decision) => hook("hook", decision, operator),
+        Change::Key(decision) => audit_key("decision", decision, operator),
+        Change::Hook(decision) => audit("hook", json!(decision), operator),
     }
 }
 
-fn hook(message: &str, decision: &HookDecision, operator: Option<&Operator>) {
+fn audit_key(message: &str, decision: &Decision, operator: Option<&Operator>) {
     let mut fields = json!(decision);
+    fields["trigger"] = json!(operator.map_or(decision.origin, |_| Origin::Operator));
+    audit(message, fields, operator);
+}
+
+fn audit(message: &str, mut fields: Value, operator: Option<&Operator>) {
     fields["identity"] = json!(operator.map(|operator| &operator.identity));
     fields["note"] = json!(operator.map(|operator| &operator.note));
     record("INFO", message, &fields);
 }
 
-fn audit(message: &str, decision: &Decision, operator: Option<&Operator>) {
-    #[derive(Serialize)]
-    struct Audited<'a> {
-        #[serde(flatten)]
-        decision: &'a Decision,
-        trigger: Origin,
-        identity: Option<&'a str>,
-        note: Option<&'a str>,
-    }
-    let trigger = operator.map_or(decision.origin, |_| Origin::Operator);
-    let (identity, note) = operator.map_or((None, None), |one| (one.identity.as_deref(), one.note.as_deref()));
-    record("INFO", message, &Audited { decision, trigger, identity, note });
-}
-
 /// What was not logged as it happened.
 pub fn findings(report: &Report, operator: Option<&Operator>) {
     report.decisions.iter().filter(|one| report.dry_run || !one.verdict.is_change()).for_each(|one| {
-        audit(if report.dry_run { "decision (dry run)" } else { "decision" }, one, operator);
+        audit_key(if report.dry_run { "decision (dry run)" } else { "decision" }, one, operator);
     });
     report.hooks.iter().filter(|one| report.dry_run || one.outcome != HookOutcome::Continued).for_each(|one| {
-        hook(if report.dry_run { "hook (dry run)" } else { "hook" }, one, operator);
+        audit(if report.dry_run { "hook (dry run)" } else { "hook" }, json!(one), operator);
     });
     report.warnings.iter().for_each(|warning| record("WARN", "warning", &json!({"warning": warning})));
 }

@@ -9,7 +9,7 @@ use crate::model::{Account, HookOutcome, Report, Request, Verdict};
 
 pub fn emit(report: &Report, requests: &[Request], stack: Option<&str>) {
     let is_sweep = requests.iter().any(|one| matches!(one, Request::Sweep | Request::SweepAllowingRoleLoss));
-    // An operator's question must not set off an alarm.
+    // A command that only reads must not set off an alarm.
     if !requests.iter().any(Request::only_reads) {
         records(report, is_sweep, stack).iter().for_each(super::log::line);
     }

@@ -10,10 +10,15 @@ use indicatif::{ProgressBar, ProgressStyle};
 #[derive(Clone)]
 pub struct Progress(ProgressBar);
 
-/// Writes to standard error, and keeps the progress below what it writes.
-pub struct Above(ProgressBar);
-/// Shows what it is given as the progress.
-pub struct Within(ProgressBar);
+/// Where a line of the log goes.
+pub(super) enum Place {
+    /// On standard error, above the progress.
+    Above,
+    /// In the progress line, until the next one comes.
+    Within,
+}
+
+pub(super) struct Writer(ProgressBar, Place);
 
 impl Progress {
     pub fn start(message: String) -> Self {
@@ -30,28 +35,17 @@ impl Progress {
         self.0.finish_and_clear();
     }
 
-    pub(super) fn above(&self) -> Above {
-        Above(self.0.clone())
-    }
-
-    pub(super) fn within(&self) -> Within {
-        Within(self.0.clone())
+    pub(super) fn writer(&self, place: Place) -> Writer {
+        Writer(self.0.clone(), place)
     }
 }
 
-impl Write for Above {
+impl Write for Writer {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        self.0.suspend(|| io::stderr().write(line))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Write for Within {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        self.0.set_message(String::from_utf8_lossy(line).trim().to_owned());
+        match self.1 {
+            Place::Above => self.0.suspend(|| io::stderr().write_all(line))?,
+            Place::Within => self.0.set_message(String::from_utf8_lossy(line).trim().to_owned()),
+        }
         Ok(line.len())
     }
 

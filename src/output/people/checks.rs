@@ -2,13 +2,10 @@
 
 use comfy_table::Color;
 
-use super::{
-    counted,
-    table::{self, Fix, Row, coloured, text, varies},
-};
+use super::table::{self, Fix, Row, coloured, counted, text, varies};
 use crate::{
     model::{Check, CheckOutcome},
-    output::printable,
+    output::fit::printable,
 };
 
 pub fn of_doctor(checks: &[Check], groups_file: Option<&str>, all: bool) -> Vec<String> {
@@ -71,6 +68,5 @@ fn table(all: &[Check], is_shown: impl Fn(&&Check) -> bool, label: fn(&str) -> &
         ];
         Row { cells, detail: one.detail.clone(), fix: one.fix.clone().map(Fix::Advice) }
     };
-    let mut rows = all.iter().filter(is_shown).map(row).peekable();
-    if rows.peek().is_none() { String::new() } else { table::render(columns, rows) }
+    table::render(columns, all.iter().filter(is_shown).map(row))
 }

@@ -2,10 +2,7 @@
 
 use comfy_table::{Cell, Color};
 
-use super::{
-    counted, paragraph,
-    table::{self, Fix, Row, coloured, text, varies},
-};
+use super::table::{self, Fix, Row, coloured, counted, paragraph, text, varies};
 use crate::model::{Counts, Decision, Hold, InstanceId, Report, Verdict, WRONG_KEY};
 
 const COMPARE_FIRST: &str =
@@ -32,9 +29,6 @@ pub fn table(all: &[Decision]) -> String {
         ];
         Row { cells, detail: one.detail.clone(), fix: one.fix.clone().map(Fix::Command) }
     };
-    if all.is_empty() {
-        return String::new();
-    }
     // A suggested `admit` has the fingerprint of the key that was sent, which may be an impostor's.
     let may_be_admitted = |one: &Decision| match one.verdict {
         Verdict::Hold(Hold::TooOld | Hold::NoProof) => true,

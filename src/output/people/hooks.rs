@@ -2,10 +2,7 @@
 
 use comfy_table::Color;
 
-use super::{
-    counted, paragraph,
-    table::{self, Fix, Row, coloured, text},
-};
+use super::table::{self, Fix, Row, coloured, counted, paragraph, text};
 use crate::model::{HookDecision, HookOutcome, Transition};
 
 /// How many instances `status` lists.
@@ -37,7 +34,7 @@ pub fn table<'a>(all: impl IntoIterator<Item = &'a HookDecision>) -> String {
         ];
         Row { cells, detail: one.detail.clone(), fix: one.fix.clone().map(Fix::Command) }
     };
-    if all.is_empty() { String::new() } else { table::render(columns, all.iter().map(row)) }
+    table::render(columns, all.iter().map(row))
 }
 
 /// The line for the top of `status`.
@@ -49,7 +46,7 @@ pub fn count(all: &[HookDecision]) -> Option<String> {
     (!all.is_empty()).then(|| paragraph("", &line))
 }
 
-/// Those that want a person.
+/// The hooks that need a person.
 pub fn advice(all: &[HookDecision]) -> Option<String> {
     let stuck = Vec::from_iter(all.iter().filter(|one| one.fix.is_some()));
     let meaning = "Unless you act before the hook times out, its default result applies. \

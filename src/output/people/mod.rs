@@ -9,8 +9,10 @@ mod table;
 use std::io::{self, Write};
 
 pub use self::table::paragraph;
-use super::printable;
-use crate::model::{Report, Request};
+use crate::{
+    model::{Report, Request},
+    output::fit::printable,
+};
 
 /// `all` shows `doctor`'s passed checks too.
 pub fn print(report: &Report, requests: &[Request], all: bool) -> io::Result<()> {
@@ -37,7 +39,7 @@ pub fn print(report: &Report, requests: &[Request], all: bool) -> io::Result<()>
 }
 
 /// Warnings and errors, on standard error.
-pub fn complain(report: &Report) {
+pub fn print_failures(report: &Report) {
     for (label, failures) in [("warning", &report.warnings), ("error", &report.errors)] {
         for failure in failures {
             let master = failure.master.iter().map(|master| format!("{master}: ")).collect::<String>();
@@ -46,11 +48,6 @@ pub fn complain(report: &Report) {
     }
 }
 
-pub fn remark(text: String) {
+pub fn print_note(text: String) {
     let _ = writeln!(io::stderr(), "note: {text}");
-}
-
-/// As in "1 key" and "2 keys".
-fn counted(count: usize, what: &str) -> String {
-    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,11 +1,14 @@
-//! `status`: how many keys are in, and what wants a person, on one screen.
+//! `status`: how many keys are in, and what needs a person, on one screen.
 
 use std::collections::BTreeMap;
 
-use super::{counted, hooks, paragraph};
+use super::{
+    hooks,
+    table::{counted, paragraph},
+};
 use crate::{
     model::{Decision, GroupCounts, Hold, Ignore, KeyCounts, KeyState, Report, Status, Verdict, quoted},
-    output::printable,
+    output::fit::printable,
 };
 
 /// How many ids are named for each reason.
@@ -26,10 +29,10 @@ pub fn parts(report: &Report, status: &Status) -> Vec<String> {
     }
     head.extend(hooks::count(&report.hooks));
 
-    // The worst first: a key that is in matters more than one that is kept out.
+    // The worst first: an accepted key matters more than a pending one.
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-    for one in report.decisions.iter().filter(|one| wants_a_person(one.verdict) || one.lacks_roles()) {
-        by_reason.entry((one.verdict.rank(), !is_in(one), heading(one))).or_default().push(one);
+    for one in report.decisions.iter().filter(|one| needs_a_person(one.verdict) || one.lacks_roles()) {
+        by_reason.entry((one.verdict.rank(), !is_accepted(one), heading(one))).or_default().push(one);
     }
     let mut parts = vec![head.join("\n")];
     parts.extend(hooks::advice(&report.hooks));
@@ -49,11 +52,11 @@ fn members(GroupCounts { group, accepted, pending }: &GroupCounts) -> String {
     format!("{group} {accepted} accepted{pending}")
 }
 
-fn is_in(decision: &Decision) -> bool {
+fn is_accepted(decision: &Decision) -> bool {
     decision.key_state == Some(KeyState::Accepted)
 }
 
-fn wants_a_person(verdict: Verdict) -> bool {
+fn needs_a_person(verdict: Verdict) -> bool {
     // A sweep lists an unmanaged key only while it is pending, or if it is a live instance's.
     matches!(verdict, Verdict::Hold(_) | Verdict::Ignore(Ignore::Unmanaged)) && !verdict.is(Hold::Deferred)
 }
@@ -65,7 +68,7 @@ fn heading(decision: &Decision) -> &'static str {
 fn advice(alike: &[&Decision], has_several_masters: bool) -> String {
     let [first, ..] = alike else { return String::new() };
     let reason = heading(first);
-    let keys = counted(alike.len(), if is_in(first) { "accepted key" } else { "waiting key" });
+    let keys = counted(alike.len(), if is_accepted(first) { "accepted key" } else { "waiting key" });
     let mut lines = vec![paragraph("", &format!("{reason}, {keys}: {}", meaning(first)))];
 
     let name = |one: &&Decision| match one.minion_id.as_deref().unwrap_or_default() {
@@ -90,21 +93,23 @@ fn advice(alike: &[&Decision], has_several_masters: bool) -> String {
 }
 
 fn meaning(decision: &Decision) -> &str {
-    let is_in = is_in(decision);
+    let is_accepted = is_accepted(decision);
     let reason = match decision.verdict {
         Verdict::Hold(reason) => reason,
         Verdict::Keep(_) => {
             return "The minion lacks its group's roles, and their secrets. Admit it only if `salt-call --local key.finger` on the instance prints its fingerprint.";
         }
-        _ if is_in => return "Its instance is live, but no template covers the id, so nothing will revoke the key.",
+        _ if is_accepted => {
+            return "Its instance is live, but no template covers the id, so nothing will revoke the key.";
+        }
         _ => return "The id fits no template.",
     };
     match reason {
-        Hold::WrongProof if is_in => {
+        Hold::WrongProof if is_accepted => {
             "It does not match what its instance published, and can read that minion's secrets. If that proof is only malformed, correct it."
         }
         Hold::WrongProof => "It is not the key that its instance published.",
-        Hold::Conflict if is_in => "Another key claims the same instance. Either may be an impostor's.",
+        Hold::Conflict if is_accepted => "Another key claims the same instance. Either may be an impostor's.",
         Hold::Conflict => "Another key claims the same instance. Delete this one, and the real minion asks again.",
         Hold::SharedKey => "Another instance has the same key, so each could pose as the other.",
         Hold::Ambiguous => "saltgate cannot tell which instance it belongs to.",

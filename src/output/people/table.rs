@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 use comfy_table::{Cell, Color, Table, presets};
 use textwrap::{Options, WordSeparator, WordSplitter};
 
-use crate::output::printable;
+use crate::output::fit::printable;
 
 /// With less room than this, the detail goes below its row.
 const NARROWEST_DETAIL: usize = 30;
@@ -29,6 +29,7 @@ pub enum Fix {
     Advice(String),
 }
 
+/// Empty if there are no rows.
 pub fn render<const N: usize>(columns: [Column; N], rows: impl Iterator<Item = Row<N>>) -> String {
     let shown = |cells: [Cell; N]| cells.into_iter().zip(columns).filter(|(_, column)| column.1).map(|(cell, _)| cell);
     let mut table = Table::new();
@@ -37,6 +38,9 @@ pub fn render<const N: usize>(columns: [Column; N], rows: impl Iterator<Item = R
     for Row { cells, detail, fix } in rows {
         table.add_row(shown(cells));
         ends.push((detail, fix));
+    }
+    if table.is_empty() {
+        return String::new();
     }
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, GAP)));
 
@@ -82,6 +86,11 @@ fn wrap(text: &str, width: Option<usize>) -> String {
         format!("{mark}{line}")
     };
     Vec::from_iter(textwrap::wrap(&printable(text), options).iter().map(marked)).join("\n")
+}
+
+/// As in "1 key" and "2 keys".
+pub fn counted(count: usize, what: &str) -> String {
+    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn varies<T: Ord>(values: impl Iterator<Item = T>) -> bool {
