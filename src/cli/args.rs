@@ -77,7 +77,7 @@ pub enum Run {
         #[arg(long = "group", value_name = "GROUP", value_delimiter = ',')]
         groups: Vec<String>,
         #[command(flatten)]
-        trial: Trial,
+        file: GroupsFile,
     },
     /// Show every check on one minion or instance
     #[command(after_help = "Example:\n  saltgate explain web1")]
@@ -85,7 +85,7 @@ pub enum Run {
         /// A minion id or an instance id
         id: String,
         #[command(flatten)]
-        trial: Trial,
+        file: GroupsFile,
     },
     /// Accept one pending key, despite its instance's age, a missing proof or an older receipt
     #[command(after_help = "Example:\n  saltgate admit i-0abc123def4567890 --note 'rebuilt by hand'")]
@@ -122,7 +122,7 @@ pub enum Run {
     #[command(after_help = "Example:\n  saltgate plan --minion-id-templates '{private_dns}'")]
     Plan {
         #[command(flatten)]
-        trial: Trial,
+        file: GroupsFile,
     },
     /// Settle every key: accept, revoke and adopt
     #[command(after_help = "Example:\n  saltgate sweep --prune-orphans --max-prune 25")]
@@ -140,7 +140,7 @@ pub enum Run {
         #[arg(long)]
         all: bool,
         #[command(flatten)]
-        trial: Trial,
+        file: GroupsFile,
     },
     /// Handle a payload as the Lambda function would
     #[command(after_help = "Example:\n  saltgate invoke events/running.json --dry-run")]
@@ -160,7 +160,7 @@ pub struct Note {
 }
 
 #[derive(Args)]
-pub struct Trial {
+pub struct GroupsFile {
     /// Go by the groups in this file, in place of the stored ones
     #[arg(long, value_name = "FILE")]
     groups_file: Option<PathBuf>,
@@ -169,10 +169,9 @@ pub struct Trial {
 impl Run {
     pub fn groups_file(&self) -> Option<&Path> {
         match self {
-            Self::List { trial, .. }
-            | Self::Explain { trial, .. }
-            | Self::Plan { trial }
-            | Self::Doctor { trial, .. } => trial.groups_file.as_deref(),
+            Self::List { file, .. } | Self::Explain { file, .. } | Self::Plan { file } | Self::Doctor { file, .. } => {
+                file.groups_file.as_deref()
+            }
             _ => None,
         }
     }
@@ -189,14 +188,14 @@ impl Run {
     }
 }
 
-/// saltgate's own parsers say what they expected, and leave out that word.
+/// The errors of saltgate's parsers finish the sentence "expected …", so this puts that word before them.
 fn expecting<T, E: Display>(parse: fn(&str) -> Result<T, E>) -> impl Fn(&str) -> Result<T, String> + Clone + use<T, E> {
     move |text| parse(text).map_err(|expected| format!("expected {expected}"))
 }
 
 /// Ends the program on a usage error, and after `--help`.
 pub fn parse() -> (Cli, Given) {
-    let mut interface = interface().mut_subcommands(without_settings).mut_subcommand("init", as_init_has_them);
+    let mut interface = interface().mut_subcommands(with_hidden_settings).mut_subcommand("init", with_init_wording);
     let matches = interface.try_get_matches_from_mut(env::args_os()).unwrap_or_else(|error| {
         // A usage error quotes the argument, which may be a stranger's id. Escaped, it fails in the same way.
         let escaped = env::args_os().map(|argument| OsString::from(printable(&argument.to_string_lossy())));
@@ -210,8 +209,8 @@ pub fn interface() -> clap::Command {
     Cli::command().args(SPECS.iter().map(flag))
 }
 
-/// A command takes every setting, but its help has its own options.
-fn without_settings(command: clap::Command) -> clap::Command {
+/// A command takes every setting, but its help shows only its own options and `--dry-run`.
+fn with_hidden_settings(command: clap::Command) -> clap::Command {
     let dry_run = |spec: &Spec| flag(spec).help("Show what would be done, and write nothing").help_heading(SHARED);
     let hidden = |spec: &Spec| if spec.name == "DryRun" { dry_run(spec) } else { flag(spec).hide(true) };
     let example = command.get_after_help().map(ToString::to_string).unwrap_or_default();
@@ -219,7 +218,7 @@ fn without_settings(command: clap::Command) -> clap::Command {
 }
 
 /// To `init`, `--stack` names a stack that is still to be deployed, and there is no report.
-fn as_init_has_them(init: clap::Command) -> clap::Command {
+fn with_init_wording(init: clap::Command) -> clap::Command {
     let shared = Cli::command();
     let reworded = shared.get_arguments().cloned().map(|arg| match arg.get_id().as_str() {
         "stack" => arg.help("The name for the stack [env: SALTGATE_STACK] [default: saltgate]"),

@@ -15,7 +15,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::args::{Cli, Command, Run};
+use self::{
+    args::{Cli, Command, Run},
+    remote::Answer,
+};
 use crate::{
     app::App,
     clock::Clock,
@@ -25,18 +28,6 @@ use crate::{
     payload,
     settings::{Given, STACK, Settings},
 };
-
-/// A report, and the stack's own JSON for it, which may have more fields than this release knows.
-struct Answer {
-    report: Report,
-    json: Option<Value>,
-}
-
-impl From<Report> for Answer {
-    fn from(report: Report) -> Self {
-        Self { report, json: None }
-    }
-}
 
 pub async fn run() -> ExitCode {
     let (Cli { command, stack, json }, given) = args::parse();
@@ -88,10 +79,16 @@ async fn ask(command: &Run, stack: Fallible<Option<StackName>>, given: &Given) -
         let groups = command.groups_file().map(groups::load).transpose()?;
         match stack? {
             Some(stack) => remote::run(&stack, payload?.0, groups, given, command.note()).await,
-            None => run_here(Settings::new(given)?, &payload?.1, groups, command.note()).await.map(Answer::from),
+            None => {
+                let (settings, (_, requests)) = (Settings::new(given)?, payload?);
+                let (app, clock) = (App::new(settings).await?, Clock::starting_at(Timestamp::now()));
+                let overrides = Overrides { dry_run: false, groups };
+                let report = app.run(&requests, &overrides, &|change| log::change(change, command.note()), clock).await;
+                Ok(Answer { report, json: None })
+            }
         }
     };
-    let answer = answer.await.unwrap_or_else(|failure| Report::failed(failure).into());
+    let answer = answer.await.unwrap_or_else(|failure| Answer { report: Report::failed(failure), json: None });
     progress.end();
     (answer, requests)
 }
@@ -113,7 +110,7 @@ fn print(Answer { report, json: theirs }: &Answer, requests: &[Request], command
     printed
 }
 
-/// What the report cannot say, since it is the same here and in a stack.
+/// Notes that depend on how the command was given, which the report does not know.
 fn notes(
     report: &Report,
     requests: &[Request],
@@ -129,17 +126,7 @@ fn notes(
     paused.into_iter().chain(stack)
 }
 
-async fn run_here(
-    settings: Settings,
-    requests: &[Request],
-    groups: Option<String>,
-    note: Option<&str>,
-) -> Fallible<Report> {
-    let (app, clock) = (App::new(settings).await?, Clock::starting_at(Timestamp::now()));
-    Ok(app.run(requests, &Overrides { dry_run: false, groups }, &|change| log::change(change, note), clock).await)
-}
-
-/// A command is its payload, so that it means the same here and in a stack.
+/// Each command becomes the Lambda function's payload, so that it means the same here and in a stack.
 fn payload_of(command: &Run) -> Fallible<(Value, Vec<Request>)> {
     let value = match command {
         Run::Invoke { file, .. } => return read_payload(file),

@@ -3,13 +3,18 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Answer;
 use crate::{
     aws::Caller,
     model::{Fallible, Fault, Report, StackName, quoted, some_of},
     payload::Envelope,
     settings::{self, Given},
 };
+
+/// A report, and the stack's own JSON for it, which may have more fields than this release knows.
+pub struct Answer {
+    pub report: Report,
+    pub json: Option<Value>,
+}
 
 pub async fn run(
     stack: &StackName,
