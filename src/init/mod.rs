@@ -7,11 +7,12 @@ mod network;
 mod plan;
 mod samconfig;
 mod setup_file;
+mod show;
 #[cfg(test)]
 mod tests;
 mod tfvars;
 mod user_data;
-mod words;
+mod wanted;
 
 use std::{
     env, fs,
@@ -20,59 +21,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use self::wanted::Options;
 use self::{
     config::Config,
-    plan::{Found, KmsKey, Plan, Wanted},
-    samconfig::Samconfig,
+    plan::{Found, KmsKey, Plan},
+    samconfig::{SAMCONFIG, Samconfig, TEMPLATE},
     setup_file::SetupFile,
-    tfvars::Tfvars,
+    tfvars::{FUNCTION_ZIP, TFVARS, Tfvars},
+    user_data::USER_DATA,
+    wanted::Wanted,
 };
 use crate::{
     aws::Caller,
     model::{Failure, Fallible, Fault, StackName},
     output::{Progress, log},
-    settings::{self, Given},
+    settings::Given,
 };
-
-const SAMCONFIG: &str = "samconfig.toml";
-const TFVARS: &str = "terraform.tfvars.json";
-const USER_DATA: &str = "user-data.sh";
-const TEMPLATE: &str = "template.yaml";
-const FUNCTION_ZIP: &str = "function.zip";
-
-#[derive(Default, clap::Args)]
-pub struct Options {
-    /// The file that setup-master.sh wrote
-    file: PathBuf,
-    /// Do not ask first
-    #[arg(long, short)]
-    yes: bool,
-    /// Write terraform.tfvars.json for the Terraform module, in place of samconfig.toml
-    #[arg(long)]
-    terraform: bool,
-    /// The subnets for the functions, if not those that init finds in the master's VPC
-    #[arg(long, value_name = "IDS", value_delimiter = ',', requires = "security_group_ids")]
-    #[arg(value_parser = |text: &str| settings::resource_id(text.trim(), "subnet-"))]
-    subnet_ids: Vec<String>,
-    /// With --subnet-ids: the functions' security groups, which the master must let in
-    #[arg(long, value_name = "IDS", value_delimiter = ',', requires = "subnet_ids")]
-    #[arg(value_parser = |text: &str| settings::resource_id(text.trim(), "sg-"))]
-    security_group_ids: Vec<String>,
-    /// Run the functions outside any VPC, for a master with a public address
-    #[arg(long, conflicts_with = "subnet_ids")]
-    no_vpc: bool,
-    /// The SNS topic that the alarms notify
-    #[arg(long, value_name = "ARN", value_parser = topic_arn)]
-    alarm_topic_arn: Option<String>,
-}
-
-fn topic_arn(text: &str) -> Result<String, &'static str> {
-    let is_topic =
-        matches!(Vec::from_iter(text.trim().split(':'))[..], ["arn", _, "sns", _, _, name] if !name.contains('.'));
-    is_topic
-        .then(|| text.trim().into())
-        .ok_or("expected the ARN of a standard SNS topic, such as arn:aws:sns:us-east-1:111122223333:ops")
-}
 
 pub async fn run(options: &Options, stack: Option<StackName>, given: &Given) -> Fallible<()> {
     let setup = SetupFile::read(&options.file)?;
@@ -86,14 +50,14 @@ pub async fn run(options: &Options, stack: Option<StackName>, given: &Given) -> 
     progress.end();
 
     let plan = plan::make(wanted, found?)?;
-    say(&words::plan(&plan))?;
+    say(&show::plan(&plan))?;
     if given.is_dry_run()? {
         return say("Dry run, nothing was changed.");
     }
     if !options.yes {
         confirm()?;
     }
-    let next = words::next_steps(&plan, &options.file, Path::new("Cargo.toml").exists());
+    let next = show::next_steps(&plan, &options.file, Path::new("Cargo.toml").exists());
     apply(&aws, plan)
         .await
         .map_err(|failure| Failure { message: format!("{failure}; then run init again"), ..failure })?;
@@ -136,8 +100,8 @@ async fn look(aws: &Caller, wanted: &Wanted, options: &Options) -> Fallible<Foun
         region: aws.region.clone(),
         is_deployed: aws.is_deployed(&wanted.stack).await?,
         kms_key: aws.kms_key(&wanted.kms_key()).await?,
-        login: aws.parameter(&wanted.login_parameter).await?.map(Into::into),
-        certificate: aws.parameter(&wanted.ca_parameter).await?,
+        login: aws.parameter(&wanted.settings.secrets.credentials).await?.map(Into::into),
+        certificate: aws.parameter(wanted.ca_parameter()).await?,
         network,
         security_group,
         unreserved_concurrency: aws.unreserved_concurrency().await,
@@ -159,12 +123,12 @@ fn confirm() -> Fallible<()> {
 
 async fn apply(aws: &Caller, mut plan: Plan) -> Fallible<()> {
     // First what can fail for want of rights and harms nothing, then the login that a deployed stack uses.
-    if let Some(opening) = &plan.opening {
-        let group = match &opening.group {
+    if let Some(access) = &plan.access {
+        let group = match &access.group {
             Some(id) => id.clone(),
-            None => aws.create_security_group(&opening.network.vpc, &opening.name).await?,
+            None => aws.create_security_group(&access.network.vpc, &access.name).await?,
         };
-        aws.allow(&group, &opening.network.security_group, opening.port).await?;
+        aws.allow(&group, &access.network.security_group, access.port).await?;
         plan.config.set_parameter("SecurityGroupIds", &group);
     }
     let key = match &plan.kms_key {
@@ -191,7 +155,7 @@ fn read(name: &str) -> Fallible<Option<String>> {
     }
 }
 
-/// Keeps what was there under another name.
+/// Copies a file that it changes to `NAME.bak`.
 fn write(name: &str, text: &str) -> Fallible<()> {
     let written = match read(name)? {
         Some(old) if old == text => Ok(()),
@@ -203,7 +167,7 @@ fn write(name: &str, text: &str) -> Fallible<()> {
     })
 }
 
-/// Nothing may be done that could not be said first.
+/// A failure stops `init`, so that it never acts on a plan that nobody saw.
 fn say(text: &str) -> Fallible<()> {
     writeln!(io::stdout(), "{text}")
         .map_err(|error| Fault::BadSettings.because(format!("init cannot write to standard output ({error})")))

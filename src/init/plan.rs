@@ -5,29 +5,20 @@ use std::{net::IpAddr, path::PathBuf};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
-use super::{Options, USER_DATA, config::Config, network, setup_file::SetupFile, user_data};
+use super::{
+    config::Config,
+    network,
+    setup_file::SetupFile,
+    user_data::{self, USER_DATA},
+    wanted::Wanted,
+};
 use crate::{
     aws::MasterNetwork,
-    model::{Accounts, Admission, Fallible, Fault, Kind, ReceiptKey, Region, StackName, quoted},
-    settings::{Given, Settings, items_of},
+    model::{Accounts, Admission, Fallible, Fault, ReceiptKey, Region, StackName, quoted},
 };
 
-const DEFAULT_STACK: &str = "saltgate";
-/// The module begins its roles' and rules' names with the stack's.
-const LONGEST_MODULE_NAME: usize = 40;
 /// Lambda lets no function reserve an account's last 100 invocations.
 const NEVER_RESERVED: i32 = 100;
-
-/// All that is known before AWS is asked.
-pub struct Wanted {
-    pub setup: SetupFile,
-    pub stack: StackName,
-    pub login_parameter: String,
-    pub ca_parameter: String,
-    settings: Settings,
-    before: Config,
-    config: Config,
-}
 
 pub struct Found {
     pub identity: String,
@@ -54,7 +45,7 @@ pub struct Plan {
     pub kms_key: KmsKey,
     pub login: Stored,
     pub certificate: Stored,
-    pub opening: Option<Opening>,
+    pub access: Option<Access>,
     pub before: Config,
     /// Still without the ids of what has to be created.
     pub config: Config,
@@ -86,7 +77,7 @@ pub enum Change {
 }
 
 /// A security group for the functions, and the rule that lets it reach salt-api.
-pub struct Opening {
+pub struct Access {
     pub network: MasterNetwork,
     pub name: String,
     /// `None` until it is created.
@@ -94,104 +85,13 @@ pub struct Opening {
     pub port: u16,
 }
 
-impl Wanted {
-    /// What the operator gives beats the set-up file, which beats the parameters that are written down.
-    pub fn new(
-        setup: SetupFile,
-        before: Config,
-        stack: Option<StackName>,
-        given: &Given,
-        options: &Options,
-    ) -> Fallible<Self> {
-        let stack = stack_of(&before, stack)?;
-        if matches!(before, Config::Terraform(_)) && stack.as_str().len() > LONGEST_MODULE_NAME {
-            let fix = format!("the Terraform module takes up to {LONGEST_MODULE_NAME} characters");
-            return Err(Fault::BadSettings.because(format!("the name {stack} is too long; {fix}")));
-        }
-        let mut config = before.clone();
-        let url = setup.url.as_str().trim_end_matches('/');
-        let urls = config.parameter("SaltApiUrls").unwrap_or_default();
-        let listed =
-            Vec::from_iter(urls.split(',').map(|one| one.trim().trim_end_matches('/')).filter(|one| !one.is_empty()));
-        match listed[..] {
-            _ if listed.contains(&url) => {}
-            // The one master was rebuilt, or has moved. Of several, none may drop out unasked.
-            [] | [_] => config.set_parameter("SaltApiUrls", url),
-            _ => config.set_parameter("SaltApiUrls", &format!("{},{url}", listed.join(","))),
-        }
-        // Every master of a stack must have the extension, so with several the operator decides.
-        let is_alone = config.parameter("SaltApiUrls").is_some_and(|urls| !urls.contains(','));
-        if is_alone && (setup.has_extension || config.parameter("SaltExtension").is_some()) {
-            config.set_parameter("SaltExtension", &setup.has_extension.to_string());
-        }
-        // Each stack has a login of its own, so that a second one does not replace the first one's.
-        let path =
-            if stack.as_str() == DEFAULT_STACK { "/saltgate".into() } else { format!("/saltgate/logins/{stack}") };
-        for (name, leaf) in [("CredentialsParameter", "credentials"), ("CaParameter", "ca")] {
-            if config.parameter(name).is_none_or(|value| value.is_empty()) {
-                config.set_parameter(name, &format!("{path}/{leaf}"));
-            }
-        }
-        let settings = Settings::new(&given.clone().or(config.file(), |name| config.parameter(name)))?;
-
-        // `--dry-run` is about init itself. Only `--dry-run=false` is about the stack.
-        let is_for_stack = |name| name != "DryRun" || !settings.rules.dry_run;
-        for (spec, text, _) in given.chosen().filter(|(spec, ..)| is_for_stack(spec.name)) {
-            config.set_parameter(spec.name, &for_stack(spec.kind, text));
-        }
-        if options.no_vpc || !options.subnet_ids.is_empty() {
-            config.set_parameter("SubnetIds", &options.subnet_ids.join(","));
-            config.set_parameter("SecurityGroupIds", &options.security_group_ids.join(","));
-        }
-        options.alarm_topic_arn.iter().for_each(|arn| config.set_parameter("AlarmTopicArn", arn));
-        let (login_parameter, ca_parameter) = (settings.secrets.credentials.clone(), settings.secrets.ca.clone());
-        let ca_parameter = ca_parameter.unwrap_or_default();
-        Ok(Self { setup, stack, login_parameter, ca_parameter, settings, before, config })
-    }
-
-    /// Whether somebody has chosen subnets already, or chosen to have none.
-    fn has_network(&self) -> bool {
-        self.config.parameter("SubnetIds").is_some()
-    }
-
-    /// For the KMS key and the security group.
-    pub fn resource_name(&self) -> String {
-        if self.stack.as_str() == DEFAULT_STACK { DEFAULT_STACK.into() } else { format!("saltgate-{}", self.stack) }
-    }
-
-    /// The ARN or the alias to look for.
-    pub fn kms_key(&self) -> String {
-        let named = self.config.parameter("KmsKeyArn").filter(|arn| !arn.is_empty());
-        named.unwrap_or_else(|| format!("alias/{}", self.resource_name()))
-    }
-}
-
-/// A value as CloudFormation takes it, which is stricter than saltgate about case and separators.
-fn for_stack(kind: Kind, text: &str) -> String {
-    let items = Vec::from_iter(items_of(text)).join(",");
-    if matches!(kind, Kind::Switch | Kind::Choice(_) | Kind::Ids(_)) { items.to_ascii_lowercase() } else { items }
-}
-
-/// Another stack's parameters would give this one that stack's login.
-fn stack_of(config: &Config, asked: Option<StackName>) -> Fallible<StackName> {
-    let (file, named) = (config.file(), config.stack_name());
-    let named = named.as_deref().unwrap_or(DEFAULT_STACK);
-    match asked {
-        Some(asked) if asked.as_str() != named && config.parameter("SaltApiUrls").is_some() => {
-            let fix = format!("run init for {asked} in another folder");
-            Err(Fault::BadSettings.because(format!("{file} here is for the stack {}; {fix}", quoted(named))))
-        }
-        Some(asked) => Ok(asked),
-        None => named.parse().map_err(|expected| {
-            Fault::BadSettings.because(format!("{file} names the stack {}; expected {expected}", quoted(named)))
-        }),
-    }
-}
-
 pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
     let mut notes = Vec::new();
-    wanted.config.prepare(&wanted.stack, &found, &mut notes)?;
-    let opening = opening(&mut wanted, &found, &mut notes)?;
+    notes.extend(match &mut wanted.config {
+        Config::Sam(config) => config.prepare(&wanted.stack, &found.region, found.template.as_deref())?,
+        Config::Terraform(config) => config.prepare(&wanted.stack, found.function_zip.as_deref()),
+    });
+    let access = access(&mut wanted, &found, &mut notes)?;
     // A stack that is there keeps each parameter that is not named, and holds its own reservation.
     if !found.is_deployed {
         concurrency(&mut wanted.config, &found.unreserved_concurrency, &mut notes);
@@ -207,7 +107,7 @@ pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
         }
     };
     let is_unknown_stack = found.is_deployed && wanted.before.parameter("SaltApiUrls").is_none();
-    let mut login = login(wanted.login_parameter.clone(), &wanted.setup, &found)?;
+    let mut login = login(wanted.settings.secrets.credentials.clone(), &wanted.setup, &found)?;
     let is_its_master =
         found.certificate.as_ref().is_some_and(|stored| stored.contains(wanted.setup.certificate.trim()));
     if is_unknown_stack && login.change == Change::Replace && !is_its_master {
@@ -219,7 +119,8 @@ pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
         )));
     }
     notes.extend(cautions(&wanted, found.is_deployed, is_unknown_stack));
-    let Wanted { setup, stack, ca_parameter, settings, before, config, .. } = wanted;
+    let ca_parameter = wanted.ca_parameter().into();
+    let Wanted { setup, stack, settings, before, config, .. } = wanted;
     if login.change == Change::Keep && (found.kms_key.is_none() || before.parameter("KmsKeyArn") != found.kms_key) {
         login.change = Change::Encrypt;
     }
@@ -236,7 +137,7 @@ pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
         region: found.region,
         stack,
         kms_key,
-        opening,
+        access,
         before,
         config,
         notes,
@@ -244,46 +145,46 @@ pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
 }
 
 /// What the operator has to see to, because `init` cannot.
-fn cautions(
-    Wanted { stack, settings, config, setup, .. }: &Wanted,
-    is_deployed: bool,
-    is_unknown_stack: bool,
-) -> Vec<String> {
-    let unknown = format!(
-        "The stack {stack} is DEPLOYED ALREADY, but this folder does not have its settings. A deploy from here would \
-         leave it only this master, and {USER_DATA} may not suit it. Run init in the folder that you deployed from."
-    );
-    let admission = match config {
-        Config::Sam(_) => "A deployed stack keeps its Admission, whatever the default. `saltgate doctor` shows it.",
-        Config::Terraform(_) => {
-            "With no admission in this file, an apply sets console, under which every launch must print its proof."
-        }
-    };
-    let admission = format!("{admission} CHANGELOG.md has the steps from inventory to console.");
-    let organization = format!("Before you deploy, add OrganizationId to the parameters in {}.", config.file());
-    let lacks_organization = config.parameter("OrganizationId").is_none_or(|id| id.is_empty());
-    let cautions = [
-        (is_unknown_stack, unknown),
-        (is_deployed && config.parameter("Admission").is_none(), admission),
-        (
-            settings.rules.salt_extension != setup.has_extension,
-            format!(
-                "SaltExtension is {}, which this master's login does NOT allow{}. Set every master up alike, with \
-                 or without --no-extension, and give init --salt-extension=true or false to match.",
-                settings.rules.salt_extension,
-                if setup.has_extension { ", unless it was set up --with stock-api" } else { "" }
-            ),
-        ),
-        (settings.rules.watch.accounts == Accounts::Organization && lacks_organization, organization),
-        (
-            settings.rules.admission == Admission::Preseed,
+fn cautions(wanted: &Wanted, is_deployed: bool, is_unknown_stack: bool) -> Vec<String> {
+    let (Wanted { stack, config, setup, .. }, rules) = (wanted, &wanted.settings.rules);
+    let mut notes = Vec::new();
+    if is_unknown_stack {
+        notes.push(format!(
+            "The stack {stack} is DEPLOYED ALREADY, but this folder does not have its settings. A deploy from here \
+             would leave it only this master, and {USER_DATA} may not suit it. Run init in the folder that you deployed from."
+        ));
+    }
+    if is_deployed && config.parameter("Admission").is_none() {
+        let admission = match config {
+            Config::Sam(_) => "A deployed stack keeps its Admission, whatever the default. `saltgate doctor` shows it.",
+            Config::Terraform(_) => {
+                "With no admission in this file, an apply sets console, under which every launch must print its proof."
+            }
+        };
+        notes.push(format!("{admission} CHANGELOG.md has the steps from inventory to console."));
+    }
+    if rules.salt_extension != setup.has_extension {
+        notes.push(format!(
+            "SaltExtension is {}, which this master's login does NOT allow{}. Set every master up alike, with or \
+             without --no-extension, and give init --salt-extension=true or false to match.",
+            rules.salt_extension,
+            if setup.has_extension { ", unless it was set up --with stock-api" } else { "" }
+        ));
+    }
+    if rules.watch.accounts == Accounts::Organization
+        && config.parameter("OrganizationId").is_none_or(|id| id.is_empty())
+    {
+        notes.push(format!("Before you deploy, add OrganizationId to the parameters in {}.", config.file()));
+    }
+    if rules.admission == Admission::Preseed {
+        notes.push(
             "preseed needs a login that may have keys made: setup-master.sh gives it that with --with preseed.".into(),
-        ),
-    ];
-    cautions.into_iter().filter_map(|(applies, words)| applies.then_some(words)).collect()
+        );
+    }
+    notes
 }
 
-fn opening(wanted: &mut Wanted, found: &Found, notes: &mut Vec<String>) -> Fallible<Option<Opening>> {
+fn access(wanted: &mut Wanted, found: &Found, notes: &mut Vec<String>) -> Fallible<Option<Access>> {
     let SetupFile { address, instance_id, region, url, .. } = &wanted.setup;
     let Some(network) = &found.network else {
         let is_private = matches!(address.parse(), Ok(IpAddr::V4(address)) if address.is_private());
@@ -326,7 +227,7 @@ fn opening(wanted: &mut Wanted, found: &Found, notes: &mut Vec<String>) -> Falli
     }
     let (port, name) = (url.port_or_known_default().unwrap_or_default(), wanted.resource_name());
     wanted.config.set_parameter("SubnetIds", &subnets.join(","));
-    Ok(Some(Opening { network: network.clone(), name, group: found.security_group.clone(), port }))
+    Ok(Some(Access { network: network.clone(), name, group: found.security_group.clone(), port }))
 }
 
 fn concurrency(config: &mut Config, unreserved: &Fallible<i32>, notes: &mut Vec<String>) {

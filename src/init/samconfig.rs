@@ -1,12 +1,14 @@
 //! `samconfig.toml`, changed in place, so that comments and other settings stay.
 
-use std::{fmt, sync::LazyLock};
+use std::{path::Path, sync::LazyLock};
 
 use regex::Regex;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use crate::model::{Fallible, Fault};
+use crate::model::{Fallible, Fault, Region, StackName, quoted};
 
+pub const SAMCONFIG: &str = "samconfig.toml";
+pub const TEMPLATE: &str = "template.yaml";
 const OVERRIDES: &str = "parameter_overrides";
 /// Where `sam deploy` looks for an option, in order.
 const SECTIONS: [&str; 2] = ["deploy", "global"];
@@ -19,7 +21,7 @@ static OVERRIDE: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Clone)]
 pub struct Samconfig {
-    document: DocumentMut,
+    pub document: DocumentMut,
     /// In the file's order, each with its value as it is written there.
     overrides: Vec<(String, String)>,
     pub is_new: bool,
@@ -56,12 +58,35 @@ impl Samconfig {
         self.item(name)?.as_str()
     }
 
-    pub fn has_option(&self, name: &str) -> bool {
-        self.item(name).is_some()
+    /// Sets the options that `sam deploy` needs beside the parameters. It may return a note for the operator.
+    pub fn prepare(&mut self, stack: &StackName, region: &Region, template: Option<&Path>) -> Fallible<Option<String>> {
+        if let Some(theirs) = self.option("region").filter(|theirs| *theirs != region.as_str()) {
+            return Err(Fault::BadSettings.because(format!(
+                "{SAMCONFIG} is for the region {}, and your AWS login uses {region}; set AWS_REGION, or run init in \
+                 another folder",
+                quoted(theirs)
+            )));
+        }
+        self.set_option("global", "stack_name", stack.as_str());
+        self.set_option("global", "region", region.as_str());
+        if self.item("capabilities").is_none() {
+            self.set_option("deploy", "capabilities", "CAPABILITY_IAM");
+        }
+        if self.item("s3_bucket").is_none() && self.item("resolve_s3").is_none() {
+            self.set_option("deploy", "resolve_s3", true);
+        }
+        if self.item("template_file").is_some() {
+            return Ok(None);
+        }
+        if let Some(path) = template.filter(|path| path.is_absolute()) {
+            self.set_option("global", "template_file", &*path.to_string_lossy());
+        }
+        let note = format!("This folder has no {TEMPLATE}, so `sam deploy` has nothing to deploy. Run init in dist/.");
+        Ok(template.is_none().then_some(note))
     }
 
     /// In the section that has it, or else in `home`.
-    pub fn set_option(&mut self, home: &str, name: &str, value: impl Into<Value>) {
+    fn set_option(&mut self, home: &str, name: &str, value: impl Into<Value>) {
         let section = SECTIONS.into_iter().find(|section| self.item_in(section, name).is_some()).unwrap_or(home);
         let Some(table) = self.section(section) else { return };
         let (item, mut value) = (table.entry(name).or_insert(Item::None), value.into());
@@ -114,11 +139,5 @@ impl Samconfig {
             table = table.entry(name).or_insert(new.into()).as_table_like_mut()?;
         }
         Some(table)
-    }
-}
-
-impl fmt::Display for Samconfig {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.document.fmt(f)
     }
 }

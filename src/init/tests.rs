@@ -95,7 +95,7 @@ fn a_stored_login_is_said_to_be_replaced_and_keeps_its_client_certificate() {
     let stored = json!({"username": "old", "password": "older", "eauth": "pam", "client_key": "KEY"}).to_string();
     let plan = planned(0, None, Found { login: Some(stored.into()), ..new_account() }).unwrap();
     assert!(plan.login.value().contains("hunter2") && plan.login.value().contains("KEY"));
-    let said = words::plan(&plan);
+    let said = show::plan(&plan);
     assert!(said.contains("REPLACE the login") && !said.contains("hunter2") && !said.contains("older"), "{said}");
     let again = planned(0, None, Found { login: Some(plan.login.value().into()), ..new_account() }).unwrap();
     assert_eq!(again.login.change, Change::Encrypt);
@@ -112,7 +112,7 @@ fn a_samconfig_keeps_its_comments_and_its_other_parameters() {
     let reread = Samconfig::parse(Some(&text)).unwrap();
     let values = ["SaltApiUrls", "RequiredTags", "KeyWait", "CaParameter"].map(|name| reread.parameter(name).unwrap());
     assert_eq!(values, ["https://10.0.1.5:8443", "Team=a b", "1m", "/saltgate/logins/gate/ca"]);
-    assert!(words::plan(&plan).contains("which was \"https://old:8443\""));
+    assert!(show::plan(&plan).contains("which was \"https://old:8443\""));
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn each_variable_is_written_with_the_type_that_the_module_declares() {
             "bool" => json!(false),
             _ => json!("1"),
         };
-        assert_eq!(file.to_string().parse::<serde_json::Value>().unwrap(), json!({variable: expected}));
+        assert_eq!(json!(file.variables), json!({variable: expected}));
     }
 }
 

@@ -1,19 +1,21 @@
 //! The Terraform module's variables file. It is JSON, so that it can be changed in place.
 
-use std::fmt;
+use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::TFVARS;
 use crate::{
-    model::{Fallible, Fault, Kind, Spec, in_lower_case},
+    model::{Fallible, Fault, Kind, Spec, StackName, in_lower_case},
     settings::items_of,
 };
+
+pub const TFVARS: &str = "terraform.tfvars.json";
+pub const FUNCTION_ZIP: &str = "function.zip";
 
 /// Its variables go by the names of the stack's parameters, such as `KeyWait` for `key_wait`.
 #[derive(Clone)]
 pub struct Tfvars {
-    variables: Map<String, Value>,
+    pub variables: Map<String, Value>,
     pub is_new: bool,
 }
 
@@ -35,8 +37,17 @@ impl Tfvars {
         }
     }
 
-    pub fn parameter_names(&self) -> Vec<String> {
-        self.variables.keys().cloned().collect()
+    /// Sets the variables that the module needs beside the stack's parameters. It may return a note for the operator.
+    pub fn prepare(&mut self, stack: &StackName, zip: Option<&Path>) -> Option<String> {
+        self.set_parameter("Name", stack.as_str());
+        let Some(zip) = zip else {
+            return Some(format!(
+                "This folder has no {FUNCTION_ZIP}. Run init in dist/, or set function_zip yourself."
+            ));
+        };
+        // A path that is not absolute counts from the module's folder, so that the release can be moved.
+        self.set_parameter("FunctionZip", &Path::new("../..").join(zip).to_string_lossy());
+        None
     }
 
     pub fn set_parameter(&mut self, name: &str, text: &str) {
@@ -52,11 +63,5 @@ impl Tfvars {
             _ => text.into(),
         };
         self.variables.insert(in_lower_case(name, '_'), value);
-    }
-}
-
-impl fmt::Display for Tfvars {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{:#}", Value::Object(self.variables.clone()))
     }
 }

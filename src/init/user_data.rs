@@ -5,6 +5,7 @@ use crate::{
     settings::Settings,
 };
 
+pub const USER_DATA: &str = "user-data.sh";
 const SCRIPT: &str = include_str!("../../deploy/minion-user-data.sh");
 
 pub fn render(master: &str, settings: &Settings) -> String {

@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use super::{
-    TFVARS,
     config::Config,
     network,
-    plan::{Change, KmsKey, Opening, Plan, Stored},
+    plan::{Access, Change, KmsKey, Plan, Stored},
+    tfvars::TFVARS,
 };
 use crate::output::{people::paragraph, printable};
 
 pub fn plan(plan: &Plan) -> String {
     let Plan { stack, region, identity, .. } = plan;
-    let mut steps = Vec::from_iter(plan.opening.iter().flat_map(opening));
+    let mut steps = Vec::from_iter(plan.access.iter().flat_map(access));
     steps.push(match &plan.kms_key {
         KmsKey::Existing(arn) => format!("Use the KMS key {arn}."),
         KmsKey::New { alias } => format!("Create the KMS key {alias}."),
@@ -50,7 +50,7 @@ pub fn plan(plan: &Plan) -> String {
     lines.join("\n") + "\n"
 }
 
-fn opening(Opening { network, name, group, port }: &Opening) -> [String; 2] {
+fn access(Access { network, name, group, port }: &Access) -> [String; 2] {
     let (vpc, theirs, master) = (&network.vpc, &network.security_group, &network.instance);
     [
         match group {
@@ -76,10 +76,10 @@ fn parameter(Stored { name, change, .. }: &Stored, what: &str, how: &str) -> Str
 }
 
 /// Those that are new or changed.
-fn parameters(Plan { before, config, kms_key, opening, .. }: &Plan) -> Vec<String> {
+fn parameters(Plan { before, config, kms_key, access, .. }: &Plan) -> Vec<String> {
     let mut config = config.clone();
-    if let Some(opening) = opening {
-        config.set_parameter("SecurityGroupIds", opening.group.as_deref().unwrap_or("(the new group)"));
+    if let Some(access) = access {
+        config.set_parameter("SecurityGroupIds", access.group.as_deref().unwrap_or("(the new group)"));
     }
     config.set_parameter("KmsKeyArn", if let KmsKey::Existing(arn) = kms_key { arn } else { "(the new key)" });
     let line = |name: &String| {
@@ -91,12 +91,12 @@ fn parameters(Plan { before, config, kms_key, opening, .. }: &Plan) -> Vec<Strin
 }
 
 pub fn next_steps(plan: &Plan, setup_file: &Path, is_checkout: bool) -> String {
-    let is_cut_off = |opening: &Opening| network::subnets(&opening.network).is_empty();
+    let is_cut_off = |access: &Access| network::subnets(&access.network).is_empty();
     let apply = format!(
         "Deploy the stack: tofu -chdir=deploy/terraform init && tofu -chdir=deploy/terraform apply -var-file=../../{TFVARS}"
     );
     let next = match is_checkout {
-        _ if plan.opening.as_ref().is_some_and(is_cut_off) => "Give the VPC a way to AWS's APIs, and run init again.",
+        _ if plan.access.as_ref().is_some_and(is_cut_off) => "Give the VPC a way to AWS's APIs, and run init again.",
         _ if matches!(plan.config, Config::Terraform(_)) => &apply,
         true => "Deploy the stack: sam build && sam deploy",
         false => "Deploy the stack: sam deploy",
