@@ -65,7 +65,7 @@ impl Acl {
 
     /// Whether a failed call is one that `judge` reports already.
     pub fn explains(&self, failure: &Failure, function: &str) -> bool {
-        failure.fault == Fault::SaltForbidden && self.lacks(function) && self.is_faithful(function != self.listing)
+        failure.fault == Fault::SaltForbidden && self.lacks(function) && self.is_reliable(function != self.listing)
     }
 
     /// `has_listed` says that the master did list its keys.
@@ -83,7 +83,7 @@ impl Acl {
     }
 
     /// salt-api reports the ACL from its own copy of the configuration, which may not be the master's.
-    fn is_faithful(&self, has_listed: bool) -> bool {
+    fn is_reliable(&self, has_listed: bool) -> bool {
         let is_contradicted = has_listed && self.lacks(self.listing);
         !is_contradicted && self.entries.iter().all(|entry| !matches!(entry.grant, Grant::Unclear))
     }
@@ -108,7 +108,7 @@ impl Acl {
             }
             _ => grant,
         };
-        Some(if !self.is_faithful(has_listed) {
+        Some(if !self.is_reliable(has_listed) {
             Finding::warn("acl", format!("cannot tell from the ACL that salt-api shows whether it allows {names}"), fix)
         } else if missing.iter().any(|need| need.is_used) {
             Finding::fail_with("acl", Fault::SaltForbidden, &format!("the login may not call {names}"), &fix)

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{coverage::Census, finding::Finding};
+use super::{coverage::KeyOwners, finding::Finding};
 use crate::model::{
     Admission, Console, Fallible, Fault, Instance, Inventory, KeyState, Keys, MinionId, ReceiptKey, Rules, State,
     some_of,
@@ -40,7 +40,7 @@ pub fn receipt_key(key: &Fallible<Option<ReceiptKey>>) -> Finding {
     }
 }
 
-fn is_due_to_prove(rules: &Rules, instance: &Instance) -> bool {
+fn needs_console_proof(rules: &Rules, instance: &Instance) -> bool {
     instance.state == State::Running
         && rules.admission_of(instance) == Admission::Console
         && rules.policy.check(instance).is_ok()
@@ -48,16 +48,16 @@ fn is_due_to_prove(rules: &Rules, instance: &Instance) -> bool {
 }
 
 /// The instances with a pending key that nothing but their console can let in.
-pub fn waiting<'a>(rules: &Rules, census: &Census<'a, '_>, keys: &Keys) -> Vec<&'a Instance> {
+pub fn waiting<'a>(rules: &Rules, sorted: &KeyOwners<'a, '_>, keys: &Keys) -> Vec<&'a Instance> {
     let is_pending = |id: &MinionId| keys.get(id.as_str()).is_some_and(|key| key.is(KeyState::Pending));
-    let owners = census.owned.iter().filter(|(id, _)| is_pending(id)).flat_map(|(_, owners)| owners.iter().copied());
-    owners.filter(|one| is_due_to_prove(rules, one) && rules.signed_receipt(one).is_none()).collect()
+    let owners = sorted.owned.iter().filter(|(id, _)| is_pending(id)).flat_map(|(_, owners)| owners.iter().copied());
+    owners.filter(|one| needs_console_proof(rules, one) && rules.signed_receipt(one).is_none()).collect()
 }
 
 /// The newest of those that wait, and the newest of the rest. Each comes with whether it waits.
 pub fn sample<'a>(rules: &Rules, inventory: &'a Inventory, waiting: &[&Instance]) -> Vec<(&'a Instance, bool)> {
     let waiting = std::collections::HashSet::<_>::from_iter(waiting.iter().map(|one| &one.id));
-    let mut all = Vec::from_iter(inventory.instances.values().filter(|one| is_due_to_prove(rules, one)));
+    let mut all = Vec::from_iter(inventory.instances.values().filter(|one| needs_console_proof(rules, one)));
     all.sort_by_key(|one| Reverse(one.started));
     let those = |waits| {
         all.iter()

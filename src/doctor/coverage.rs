@@ -2,13 +2,13 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{finding::Finding, suggest::Clues};
+use super::{finding::Finding, suggest::InstanceIndex};
 use crate::model::{
     Fleet, Instance, Inventory, KeyState, Keys, MinionId, Rules, Template, Templates, caution, quoted, some_of,
 };
 
 /// The accepted and pending keys, sorted by whose they are.
-pub struct Census<'a, 'k> {
+pub struct KeyOwners<'a, 'k> {
     rules: &'a Rules,
     inventory: &'a Inventory,
     /// Each with the instances that it fits, or that have a receipt for it.
@@ -18,36 +18,36 @@ pub struct Census<'a, 'k> {
     protected: usize,
 }
 
-impl<'a, 'k> Census<'a, 'k> {
+impl<'a, 'k> KeyOwners<'a, 'k> {
     pub fn new(rules: &'a Rules, inventory: &'a Inventory, keys: &'k Keys) -> Self {
         let fleet = Fleet::new(rules, inventory);
-        let mut census =
+        let mut sorted =
             Self { rules, inventory, owned: vec![], ownerless: vec![], unsafe_names: vec![], protected: 0 };
         for (name, _) in keys.iter().filter(|(_, key)| key.is(KeyState::Accepted) || key.is(KeyState::Pending)) {
             if rules.protected.is_match(name) {
-                census.protected += 1;
+                sorted.protected += 1;
                 continue;
             }
             let Ok(id) = name.parse::<MinionId>() else {
-                census.unsafe_names.push(name);
+                sorted.unsafe_names.push(name);
                 continue;
             };
             let carried = rules.templates.carried(&id).into_iter().filter_map(|one| inventory.instances.get(&one));
             // A dead instance has lost the address and the tags that its name was made of.
             let carried = carried.filter(|one| one.state.is_dead() || rules.templates.fit(&id, one));
             let owners = Vec::from_iter(carried.chain(fleet.candidates(&id).all()));
-            if owners.is_empty() { census.ownerless.push(id) } else { census.owned.push((id, owners)) }
+            if owners.is_empty() { sorted.ownerless.push(id) } else { sorted.owned.push((id, owners)) }
         }
-        census
+        sorted
     }
 
     pub fn judge(&self) -> Vec<Finding> {
-        let clues = Clues::new(self.inventory);
+        let index = InstanceIndex::new(self.inventory);
         let mut suggested = BTreeMap::<String, usize>::new();
         let (mut orphans, mut unmanaged) = (vec![], Vec::from_iter(self.unsafe_names.iter().map(|name| quoted(name))));
         for id in &self.ownerless {
             let is_shaped = |template: &Template| template.makes_orphans() && template.has_shape(id);
-            match clues.suggest(id) {
+            match index.suggest(id) {
                 Some((_, template)) => *suggested.entry(template).or_default() += 1,
                 None if self.rules.templates.0.iter().any(is_shaped) => orphans.push(id.to_string()),
                 None => unmanaged.push(quoted(id.as_str())),
@@ -72,12 +72,12 @@ impl<'a, 'k> Census<'a, 'k> {
 
     /// The accepted keys that belong to one live instance, or are named after one.
     pub fn joined(&self, keys: &Keys) -> Vec<(MinionId, &'a Instance)> {
-        let clues = Clues::new(self.inventory);
+        let index = InstanceIndex::new(self.inventory);
         let owned = self.owned.iter().filter_map(|(id, owners)| match owners[..] {
             [owner] if !owner.state.is_dead() => Some((id, owner)),
             _ => None,
         });
-        let named = self.ownerless.iter().filter_map(|id| Some((id, clues.suggest(id)?.0)));
+        let named = self.ownerless.iter().filter_map(|id| Some((id, index.suggest(id)?.0)));
         let is_accepted = |id: &MinionId| keys.get(id.as_str()).is_some_and(|key| key.is(KeyState::Accepted));
         owned.chain(named).filter(|one| is_accepted(one.0)).map(|(id, instance)| (id.clone(), instance)).collect()
     }

@@ -7,16 +7,16 @@ const CHECK: &str = "groups";
 
 /// `scopes` is empty if the watched ones are not known.
 pub fn judge(rules: &Rules, scopes: &[Scope], inventory: &Inventory) -> Vec<Finding> {
-    let mut findings = vec![census(rules, inventory)];
+    let mut findings = vec![member_counts(rules, inventory)];
     for (n, group) in rules.groups.iter().enumerate() {
         let unreachable = shadowed(group, &rules.groups[..n]).or_else(|| ruled_out(group, rules, scopes));
-        let warnings = [unreachable, hangs_on_a_tag(n, rules, scopes), imitates(group, &rules.groups)];
+        let warnings = [unreachable, gained_by_tagging(n, rules, scopes), imitates(group, &rules.groups)];
         findings.extend(warnings.into_iter().flatten().map(|warning| warning.about(&group.name)));
     }
     findings
 }
 
-fn census(rules: &Rules, inventory: &Inventory) -> Finding {
+fn member_counts(rules: &Rules, inventory: &Inventory) -> Finding {
     let live = inventory.instances.values().filter(|one| !one.state.is_dead());
     let homes = Vec::from_iter(live.map(|one| rules.group_of(one).map(|group| &group.name)));
     let count = |name| homes.iter().filter(|home| **home == name).count();
@@ -106,7 +106,8 @@ fn is_met_by_all(condition: &Condition, scopes: &[Scope]) -> bool {
     !scopes.is_empty() && scopes.iter().all(is_met)
 }
 
-fn hangs_on_a_tag(n: usize, Rules { groups, admission, .. }: &Rules, scopes: &[Scope]) -> Option<Finding> {
+/// Warns if a change of tags alone can put an instance in the `n`th group, with new roles or a weaker admission.
+fn gained_by_tagging(n: usize, Rules { groups, admission, .. }: &Rules, scopes: &[Scope]) -> Option<Finding> {
     let group = &groups[n];
     let fixed = || group.conditions.iter().filter(|one| !one.property.is_ordinary_tag() && !is_met_by_all(one, scopes));
     let gain = |roles: &[String], before: Option<Admission>| {
@@ -116,7 +117,7 @@ fn hangs_on_a_tag(n: usize, Rules { groups, admission, .. }: &Rules, scopes: &[S
         let gains = Vec::from_iter(gains.chain(weaker.map(|own| format!("the weaker admission {own}"))));
         (!gains.is_empty()).then(|| gains.join(" and "))
     };
-    // A tag leads into an earlier group, and losing one leads on to a later.
+    // The first group that matches wins, so a new tag can move an instance up, and a removed one can move it down.
     let can_move = |(from, other): &(usize, &Group)| {
         *from != n && has_ordinary_tag(if n < *from { group } else { other }) && implies(&other.conditions, fixed())
     };
@@ -136,6 +137,7 @@ fn hangs_on_a_tag(n: usize, Rules { groups, admission, .. }: &Rules, scopes: &[S
     ))
 }
 
+/// Warns if an instance of this group can choose a minion id that looks like another group's.
 fn imitates(group: &Group, all: &[Group]) -> Option<Finding> {
     let others = || all.iter().filter(|other| other.name != group.name && other.admission.is_some());
     group.templates.0.iter().filter(|_| group.admission.is_some()).find_map(|template| {

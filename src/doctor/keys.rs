@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{acl::Acl, coverage::Census, finding::Finding};
+use super::{acl::Acl, coverage::KeyOwners, finding::Finding};
 use crate::model::{
     Admission, Fallible, Instance, KeyState, Keys, Rules, Template, quoted, shared_fingerprints, some_of,
 };
 
 const RECENT: SignedDuration = SignedDuration::from_hours(24);
 
-/// salt-api shows neither the setting nor a key's age, so this looks for what the setting leaves behind.
-pub fn auto_accept(rules: &Rules, census: &Census, keys: &Keys, now: Timestamp) -> Finding {
+/// salt-api does not show `auto_accept`, so this looks for accepted keys that saltgate would not have accepted.
+pub fn auto_accept(rules: &Rules, sorted: &KeyOwners, keys: &Keys, now: Timestamp) -> Finding {
     let is_accepted = |name: &str| keys.get(name).is_some_and(|key| key.is(KeyState::Accepted));
     let sign = |instance: &Instance| match rules.receipt_of(instance) {
         _ if instance.state.is_dead() || instance.age(now) > RECENT => None,
@@ -20,11 +20,11 @@ pub fn auto_accept(rules: &Rules, census: &Census, keys: &Keys, now: Timestamp) 
         None if rules.policy.check(instance).is_err() => Some("its new instance fails the policy"),
         None => rules.receipts.then_some("its new instance has no receipt"),
     };
-    let owned = census.owned.iter().filter(|(id, _)| is_accepted(id.as_str())).filter_map(|(id, owners)| {
+    let owned = sorted.owned.iter().filter(|(id, _)| is_accepted(id.as_str())).filter_map(|(id, owners)| {
         let signs: Vec<_> = owners.iter().map(|owner| sign(owner)).collect::<Option<_>>()?;
         Some(format!("{id} ({})", signs.first()?))
     });
-    let unsafe_names = census.unsafe_names.iter().filter(|name| is_accepted(name));
+    let unsafe_names = sorted.unsafe_names.iter().filter(|name| is_accepted(name));
     let suspects = Vec::from_iter(unsafe_names.map(|name| format!("{} (an unsafe id)", quoted(name))).chain(owned));
     if suspects.is_empty() {
         let detail = "no accepted key points to it, but salt-api does not show the setting: check the master's files";

@@ -74,7 +74,7 @@ pub async fn examine(
     let (inventory, can_log_in) = match clock.bound_aws(identity(cloud)).await {
         Ok((home, scopes)) => {
             findings.push(Finding::pass("identity", format!("account {} in {}", home.account, home.region)));
-            let inventory = survey(cloud, rules, &scopes, clock, &mut findings).await;
+            let inventory = read_inventory(cloud, rules, &scopes, clock, &mut findings).await;
             watched = scopes;
             (inventory, parameters(cloud, secrets, &mut findings).await)
         }
@@ -92,23 +92,24 @@ pub async fn examine(
     if !rules.lifecycle_hooks.is_empty() && !watched.is_empty() {
         findings.extend(hooks::judge(rules, &auto_scaling_groups(cloud, &watched, clock).await));
     }
-    let visit = Visit { rules, inventory: &inventory, joined: RefCell::default(), waiting: RefCell::default(), clock };
-    let visits = masters.iter().map(async |master| {
+    let checks =
+        MasterChecks { rules, inventory: &inventory, joined: RefCell::default(), waiting: RefCell::default(), clock };
+    let of_masters = masters.iter().map(async |master| {
         let mut found = Vec::new();
-        let outcome = if can_log_in { visit.master(master, &mut found).await } else { Err("the parameters") };
+        let outcome = if can_log_in { checks.master(master, &mut found).await } else { Err("the parameters") };
         if let Err(needed) = outcome {
             let is_due = |name: &&str| found.iter().all(|one| one.check.check != *name);
             found.extend(skipped(&Vec::from_iter(ON_A_MASTER.into_iter().filter(is_due)), needed));
         }
         found.into_iter().map(|finding| finding.on_master(master.name()))
     });
-    findings.extend(join_all(visits).await.into_iter().flatten());
-    let sample = admission::sample(rules, &inventory, &visit.waiting.take());
+    findings.extend(join_all(of_masters).await.into_iter().flatten());
+    let sample = admission::sample(rules, &inventory, &checks.waiting.take());
     findings.extend(admission::proofs(&consoles(cloud, sample, clock).await));
     findings.extend(extension::unused_roles(rules));
     findings.push(keys::guessable(rules));
     let has_groups = parameter.is_some() || overrides.groups.is_some();
-    let groups_file = if has_groups { None } else { first_groups::write(rules, &visit.joined.borrow()) };
+    let groups_file = if has_groups { None } else { first_groups::write(rules, &checks.joined.borrow()) };
     Report { groups_file, ..finding::report(findings) }
 }
 
@@ -117,7 +118,13 @@ async fn identity(cloud: &Aws) -> Fallible<(Scope, Vec<Scope>)> {
     unlisted.map_or(Ok((home, scopes)), Err)
 }
 
-async fn survey(cloud: &Aws, rules: &Rules, scopes: &[Scope], clock: Clock, findings: &mut Vec<Finding>) -> Inventory {
+async fn read_inventory(
+    cloud: &Aws,
+    rules: &Rules,
+    scopes: &[Scope],
+    clock: Clock,
+    findings: &mut Vec<Finding>,
+) -> Inventory {
     let mut inventory = Inventory { complete: true, ..Inventory::default() };
     let scopes = Vec::from_iter(scopes.iter().map(|scope| (scope, ())));
     let ask = async |scope: &Scope, (): &()| {
@@ -178,7 +185,7 @@ async fn receipts(cloud: &Aws, rules: &Rules, instances: &[Instance]) -> Finding
     }
 }
 
-/// Whether they hold a login.
+/// Returns whether the parameters hold a login.
 async fn parameters(cloud: &Aws, secrets: &Secrets, findings: &mut Vec<Finding>) -> bool {
     if let Err(failure) = secrets.verify(&cloud.parameters()).await {
         findings.extend([Finding::fail("parameters", failure), Finding::skip("kms", "needs the parameters")]);
@@ -190,7 +197,7 @@ async fn parameters(cloud: &Aws, secrets: &Secrets, findings: &mut Vec<Finding>)
     true
 }
 
-struct Visit<'a> {
+struct MasterChecks<'a> {
     rules: &'a Rules,
     inventory: &'a Inventory,
     /// The accepted keys of all masters, each with its live instance.
@@ -200,8 +207,8 @@ struct Visit<'a> {
     clock: Clock,
 }
 
-impl Visit<'_> {
-    /// The error is what the remaining checks would need.
+impl MasterChecks<'_> {
+    /// Stops at a failure that rules out the remaining checks, and returns what they need, such as "a login".
     async fn master(&self, master: &Salt, found: &mut Vec<Finding>) -> Result<(), &'static str> {
         let greeting = self.clock.bound_salt(master.greet()).await;
         found.extend(api::connection(&greeting, self.clock.now()));
@@ -228,13 +235,13 @@ impl Visit<'_> {
             settings_that_accept = setup.as_ref().ok().and_then(extension::auto_accept);
         }
         if self.inventory.complete && self.inventory.failed_scopes.is_empty() {
-            let census = coverage::Census::new(self.rules, self.inventory, &listing);
-            found.extend(census.judge());
-            self.waiting.borrow_mut().extend(admission::waiting(self.rules, &census, &listing));
-            self.joined.borrow_mut().extend(census.joined(&listing));
+            let sorted = coverage::KeyOwners::new(self.rules, self.inventory, &listing);
+            found.extend(sorted.judge());
+            self.waiting.borrow_mut().extend(admission::waiting(self.rules, &sorted, &listing));
+            self.joined.borrow_mut().extend(sorted.joined(&listing));
             found.push(
                 settings_that_accept
-                    .unwrap_or_else(|| keys::auto_accept(self.rules, &census, &listing, self.clock.now())),
+                    .unwrap_or_else(|| keys::auto_accept(self.rules, &sorted, &listing, self.clock.now())),
             );
         } else {
             found.extend(skipped(&["templates", "auto_accept"], "the whole inventory"));

@@ -5,23 +5,23 @@ use std::collections::HashMap;
 use crate::model::{Field, Instance, Inventory, MinionId, suggest_template};
 
 /// An address has four words, and an instance id's hex has one.
-const LONGEST_CLUE: usize = 4;
+const MOST_WORDS: usize = 4;
 
 /// Each id, address and tag value in lower case, with its live instance. `None` if several have it.
-pub struct Clues<'a>(HashMap<String, Option<&'a Instance>>);
+pub struct InstanceIndex<'a>(HashMap<String, Option<&'a Instance>>);
 
-impl<'a> Clues<'a> {
+impl<'a> InstanceIndex<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
-        let mut clues = HashMap::<_, Option<&Instance>>::new();
+        let mut index = HashMap::<_, Option<&Instance>>::new();
         for instance in inventory.instances.values().filter(|one| !one.state.is_dead()) {
             let fields = [Field::InstanceHex, Field::PrivateIp, Field::PrivateIpDashed, Field::PublicDns];
             let values = fields.iter().filter_map(|field| field.value(instance));
             for value in values.chain(instance.tags.values().map(Into::into)) {
-                let holder = clues.entry(value.to_ascii_lowercase()).or_insert(Some(instance));
+                let holder = index.entry(value.to_ascii_lowercase()).or_insert(Some(instance));
                 holder.take_if(|holder| holder.id != instance.id);
             }
         }
-        Self(clues)
+        Self(index)
     }
 
     /// The instance, and the template under which the id would fit it.
@@ -31,7 +31,7 @@ impl<'a> Clues<'a> {
         let starts = [0].into_iter().chain(ends.iter().map(|end| end + 1));
         let spans = starts.enumerate().flat_map(|(word, start)| {
             // A tag counts only at the start of a name, but may have any number of words.
-            let words = if word == 0 { ends.len() } else { LONGEST_CLUE };
+            let words = if word == 0 { ends.len() } else { MOST_WORDS };
             ends.iter().skip(word).take(words).map(move |end| start..*end)
         });
         let mut instances = spans.filter_map(|span| *self.0.get(&name[span])?);

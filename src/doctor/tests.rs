@@ -3,7 +3,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::{coverage::Census, *};
+use super::{coverage::KeyOwners, *};
 use crate::{aws::Storage, model::*, salt::Greeting, sim::fixtures::*};
 
 /// Each finding as "outcome: detail | fix", one on a line.
@@ -144,7 +144,7 @@ fn ten_thousand_keys_are_sorted_among_ten_thousand_instances() {
         8 => nth_id(n + 10_000),
         _ => format!("prod.laptop{n}"),
     }));
-    let said = said(Census::new(&rules(&[]), &fleet, &keys).judge());
+    let said = said(KeyOwners::new(&rules(&[]), &fleet, &keys).judge());
     for words in [
         "{instance_id} covers 4000",
         "app-{private_ip_dashed} (covers 3000), {tag:Name}.example.com (covers 1000)",
@@ -166,7 +166,7 @@ fn only_a_new_instance_that_saltgate_did_not_admit_points_to_auto_accept() {
         (&[("Receipts", "false"), ("RequiredTags", "Salt")], instance(ID), "warn", "fails the policy"),
     ] {
         let (rules, fleet, keys) = (rules(settings), inventory([one]), accepted([ID]));
-        assert_says([keys::auto_accept(&rules, &Census::new(&rules, &fleet, &keys), &keys, NOW)], outcome, words);
+        assert_says([keys::auto_accept(&rules, &KeyOwners::new(&rules, &fleet, &keys), &keys, NOW)], outcome, words);
     }
 }
 

@@ -52,7 +52,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// AWS fails in a scope, whichever master's key it was asked about.
+    /// A failure of AWS names its account and region, and so no master.
     pub fn on_master(self, master: &str) -> Self {
         Self { master: self.account.is_none().then(|| master.into()), ..self }
     }

@@ -15,11 +15,11 @@ pub struct Report {
     pub counts: Counts,
     /// How many were written, or would be in a dry run.
     pub receipts: usize,
-    /// The same for the preseed parameters that have served their turn.
+    /// The same for the preseed parameters that are deleted, as they are no longer needed.
     pub deleted_parameters: usize,
     /// The same for the facts of keys that were accepted already.
     pub facts: usize,
-    /// The instances that wait, or waited, on a lifecycle hook. What wants a person comes first.
+    /// The instances that wait, or waited, on a lifecycle hook. Those that need a person come first.
     pub hooks: Vec<HookDecision>,
     /// Only from `explain` and `doctor`.
     pub checks: Option<Vec<Check>>,

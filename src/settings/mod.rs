@@ -38,11 +38,11 @@ impl Settings {
             return Err(given.refuse("Admission", "preseed", expected));
         }
         let groups_parameter = given.optional("GroupsParameter", values::parameter_name)?;
-        // An error in the groups quotes them.
+        // An error about the groups quotes the parameter, and would show the password.
         if groups_parameter.as_ref().map(|name| name.trim_matches('/')) == Some(secrets.credentials.trim_matches('/')) {
             return Err(given.refuse("GroupsParameter", "", "another parameter than the one that holds the login"));
         }
-        // Its keys would all look like orphans.
+        // The keys of a template for an unwatched account would all look like orphans.
         if let Some(template) =
             rules.templates.0.iter().find(|one| one.account.as_ref().is_some_and(|id| rules.watch.rules_out(id)))
         {
