@@ -4,9 +4,9 @@ use crate::{
     aws::{Aws, Parameters},
     clock::Clock,
     doctor,
-    model::{Fallible, OnChange, Overrides, Report, Request},
+    model::{Fallible, OnChange, Overrides, Report, Request, Secrets},
     run::{CurrentRules, Reconciler},
-    salt::{SaltApi, Secrets},
+    salt::SaltApi,
     settings::{self, Described, Settings},
 };
 

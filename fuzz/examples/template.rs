@@ -41,7 +41,7 @@ fn leads_to(instance: &Instance, name: &MinionId, templates: &Templates) {
         let is_carried = carried.iter().any(|id| id.hex().contains(instance.id.hex()));
         let is_cut_short = carried.len() == Templates::MOST_CARRIED;
         assert!(is_carried || is_cut_short, "{name} under {template} carries {carried:?}, not {}", instance.id);
-    } else if template.is_opaque() {
+    } else if template.is_unknown_name() {
         assert!(carried.is_empty() && !template.makes_orphans(), "{name} under {template} says whose it is");
     } else {
         assert_eq!(carried, []);

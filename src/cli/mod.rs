@@ -15,7 +15,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::args::{Cli, Command, Run};
+use self::{
+    args::{Cli, Command, Run},
+    remote::Answer,
+};
 use crate::{
     app::App,
     clock::Clock,
@@ -26,18 +29,6 @@ use crate::{
     settings::{Given, STACK, Settings},
 };
 
-/// A report, and the stack's own JSON for it, which may have more fields than this release knows.
-struct Answer {
-    report: Report,
-    json: Option<Value>,
-}
-
-impl From<Report> for Answer {
-    fn from(report: Report) -> Self {
-        Self { report, json: None }
-    }
-}
-
 pub async fn run() -> ExitCode {
     let (Cli { command, stack, json }, given) = args::parse();
     let named = stack.clone();
@@ -46,7 +37,7 @@ pub async fn run() -> ExitCode {
         Command::Run(command) => {
             let (answer, requests) = ask(&command, stack, &given).await;
             let printed = print(&answer, &requests, &command, json);
-            remarks(&answer.report, &requests, named.filter(|_| !json), &given).for_each(people::remark);
+            notes(&answer.report, &requests, named.filter(|_| !json), &given).for_each(people::print_note);
             (answer.report, printed)
         }
         Command::Init(options) => {
@@ -56,7 +47,7 @@ pub async fn run() -> ExitCode {
                 Err(failure) => Err(failure),
             };
             let report = done.map_or_else(Report::failed, |()| Report::default());
-            people::complain(&report);
+            people::print_failures(&report);
             (report, Ok(()))
         }
         Command::Completions { shell } => {
@@ -88,10 +79,16 @@ async fn ask(command: &Run, stack: Fallible<Option<StackName>>, given: &Given) -
         let groups = command.groups_file().map(groups::load).transpose()?;
         match stack? {
             Some(stack) => remote::run(&stack, payload?.0, groups, given, command.note()).await,
-            None => run_here(Settings::new(given)?, &payload?.1, groups, command.note()).await.map(Answer::from),
+            None => {
+                let (settings, (_, requests)) = (Settings::new(given)?, payload?);
+                let (app, clock) = (App::new(settings).await?, Clock::starting_at(Timestamp::now()));
+                let overrides = Overrides { dry_run: false, groups };
+                let report = app.run(&requests, &overrides, &|change| log::change(change, command.note()), clock).await;
+                Ok(Answer { report, json: None })
+            }
         }
     };
-    let answer = answer.await.unwrap_or_else(|failure| Report::failed(failure).into());
+    let answer = answer.await.unwrap_or_else(|failure| Answer { report: Report::failed(failure), json: None });
     progress.end();
     (answer, requests)
 }
@@ -100,7 +97,7 @@ async fn ask(command: &Run, stack: Fallible<Option<StackName>>, given: &Given) -
 fn print(Answer { report, json: theirs }: &Answer, requests: &[Request], command: &Run, json: bool) -> io::Result<()> {
     let is_doctor = matches!(command, Run::Doctor { .. });
     if is_doctor {
-        people::complain(report);
+        people::print_failures(report);
     }
     let printed = match theirs {
         _ if !json => people::print(report, requests, matches!(command, Run::Doctor { all: true, .. })),
@@ -108,38 +105,28 @@ fn print(Answer { report, json: theirs }: &Answer, requests: &[Request], command
         None => print_json(report),
     };
     if !is_doctor {
-        people::complain(report);
+        people::print_failures(report);
     }
     printed
 }
 
-/// What the report cannot say, since it is the same here and in a stack.
-fn remarks(
+/// Notes that depend on how the command was given, which the report does not know.
+fn notes(
     report: &Report,
     requests: &[Request],
     named: Option<StackName>,
     given: &Given,
 ) -> impl Iterator<Item = String> {
-    let wants_to_write = !requests.iter().all(Request::only_reads) && given.dry_run() != Ok(Some(true));
+    let wants_to_write = !requests.iter().all(Request::only_reads) && given.is_dry_run() != Ok(true);
     let paused = (report.dry_run && wants_to_write).then(|| "the stack is paused; deploy it with DryRun=false".into());
-    let fixes = report.decisions.iter().map(|one| &one.fix).chain(report.hooks.iter().map(|one| &one.fix));
-    let has_commands = fixes.flatten().any(|fix| fix.starts_with("saltgate"));
+    let has_commands =
+        report.decisions.iter().any(|one| one.fix.is_some()) || report.hooks.iter().any(|one| one.fix.is_some());
     let stack = named.filter(|stack| has_commands && stack_from_environment().ok().flatten().as_ref() != Some(stack));
     let stack = stack.map(|stack| format!("to paste these commands as they are, first run: export {STACK}={stack}"));
     paused.into_iter().chain(stack)
 }
 
-async fn run_here(
-    settings: Settings,
-    requests: &[Request],
-    groups: Option<String>,
-    note: Option<&str>,
-) -> Fallible<Report> {
-    let (app, clock) = (App::new(settings).await?, Clock::starting_at(Timestamp::now()));
-    Ok(app.run(requests, &Overrides { dry_run: false, groups }, &|change| log::change(change, note), clock).await)
-}
-
-/// A command is its payload, so that it means the same here and in a stack.
+/// Each command becomes the Lambda function's payload, so that it means the same here and in a stack.
 fn payload_of(command: &Run) -> Fallible<(Value, Vec<Request>)> {
     let value = match command {
         Run::Invoke { file, .. } => return read_payload(file),

@@ -3,13 +3,18 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Answer;
 use crate::{
     aws::Caller,
     model::{Fallible, Fault, Report, StackName, quoted, some_of},
     payload::Envelope,
     settings::{self, Given},
 };
+
+/// A report, and the stack's own JSON for it, which may have more fields than this release knows.
+pub struct Answer {
+    pub report: Report,
+    pub json: Option<Value>,
+}
 
 pub async fn run(
     stack: &StackName,
@@ -19,7 +24,7 @@ pub async fn run(
     note: Option<&str>,
 ) -> Fallible<Answer> {
     refuse_local_settings(stack, given)?;
-    let dry_run = given.dry_run()?.unwrap_or_default();
+    let dry_run = given.is_dry_run()?;
     let aws = Caller::from_environment().await?;
     let identity = aws.identity().await?;
     let function = aws.function_of(stack).await?;

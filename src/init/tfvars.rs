@@ -1,25 +1,21 @@
 //! The Terraform module's variables file. It is JSON, so that it can be changed in place.
 
-use std::fmt;
+use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::TFVARS;
 use crate::{
-    model::{Fallible, Fault},
-    settings::in_lower_case,
+    model::{Fallible, Fault, Kind, Spec, StackName, in_lower_case},
+    settings::items_of,
 };
 
-/// The module's variables that are not strings or switches.
-const LISTS: &str = "salt_api_urls minion_id_templates required_tags allowed_vpcs allowed_images allowed_profiles \
-    protected_minions accounts excluded_accounts regions lifecycle_hooks subnet_ids security_group_ids";
-const NUMBERS: &str = "max_prune max_role_loss max_concurrency revoke_concurrency";
-const SWITCHES: &str = "allow_plain_http receipts prune_orphans salt_extension salt_events dry_run";
+pub const TFVARS: &str = "terraform.tfvars.json";
+pub const FUNCTION_ZIP: &str = "function.zip";
 
 /// Its variables go by the names of the stack's parameters, such as `KeyWait` for `key_wait`.
 #[derive(Clone)]
 pub struct Tfvars {
-    variables: Map<String, Value>,
+    pub variables: Map<String, Value>,
     pub is_new: bool,
 }
 
@@ -41,25 +37,31 @@ impl Tfvars {
         }
     }
 
-    pub fn parameter_names(&self) -> Vec<String> {
-        self.variables.keys().cloned().collect()
+    /// Sets the variables that the module needs beside the stack's parameters. It may return a note for the operator.
+    pub fn prepare(&mut self, stack: &StackName, zip: Option<&Path>) -> Option<String> {
+        self.set_parameter("Name", stack.as_str());
+        let Some(zip) = zip else {
+            return Some(format!(
+                "This folder has no {FUNCTION_ZIP}. Run init in dist/, or set function_zip yourself."
+            ));
+        };
+        // A path that is not absolute counts from the module's folder, so that the release can be moved.
+        self.set_parameter("FunctionZip", &Path::new("../..").join(zip).to_string_lossy());
+        None
     }
 
     pub fn set_parameter(&mut self, name: &str, text: &str) {
-        let name = in_lower_case(name, '_');
-        let is_in = |names: &str| names.split(' ').any(|one| one == name);
-        let value = match text.parse::<u32>() {
-            _ if is_in(LISTS) => text.split(',').filter(|item| !item.is_empty()).collect(),
-            _ if is_in(SWITCHES) => Value::Bool(text == "true"),
-            Ok(number) if is_in(NUMBERS) => number.into(),
+        let kind = match name {
+            "SubnetIds" | "SecurityGroupIds" => Some(Kind::Ids("IDS")),
+            "MaxConcurrency" | "RevokeConcurrency" => Some(Kind::Count),
+            setting => Spec::named(setting).map(|spec| spec.kind),
+        };
+        let value = match (kind, text.parse::<u32>()) {
+            (Some(Kind::List(_) | Kind::Ids(_) | Kind::Urls), _) => items_of(text).collect(),
+            (Some(Kind::Switch), _) => Value::Bool(text == "true"),
+            (Some(Kind::Count), Ok(number)) => number.into(),
             _ => text.into(),
         };
-        self.variables.insert(name, value);
-    }
-}
-
-impl fmt::Display for Tfvars {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{:#}", Value::Object(self.variables.clone()))
+        self.variables.insert(in_lower_case(name, '_'), value);
     }
 }

@@ -5,11 +5,13 @@ use crate::{
     settings::Settings,
 };
 
+pub const USER_DATA: &str = "user-data.sh";
 const SCRIPT: &str = include_str!("../../deploy/minion-user-data.sh");
 
 pub fn render(master: &str, settings: &Settings) -> String {
     // For a name that AWS does not know, the script takes the host's own.
-    let id = |one: &Template| if one.is_opaque() { one.to_string() } else { one.to_string().replace('*', "minion") };
+    let id =
+        |one: &Template| if one.is_unknown_name() { one.to_string() } else { one.to_string().replace('*', "minion") };
     let mut values = vec![
         ("SALT_MASTER", master.into()),
         ("ADMISSION", settings.rules.admission.to_string()),

@@ -32,9 +32,10 @@ impl<'a> Fleet<'a> {
             return fleet;
         }
         let derived = Vec::from_iter(rules.templates.derived());
-        let has_opaque = rules.templates.0.iter().any(Template::is_opaque);
+        let has_unknown_names = rules.templates.0.iter().any(Template::is_unknown_name);
         for instance in inventory.instances.values() {
-            if let Some(key) = (has_opaque && !instance.state.is_dead()).then(|| instance.tagged_key()).flatten() {
+            if let Some(key) = (has_unknown_names && !instance.state.is_dead()).then(|| instance.tagged_key()).flatten()
+            {
                 fleet.provers.entry(key).or_default().push(instance);
                 fleet.has_unclaimed_proof |= instance.receipt().is_none();
             }

@@ -210,7 +210,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
         let is_concerned = |scope: &Scope| {
             !ids.is_empty()
                 || !fresh_proofs.is_empty()
-                    && rules.templates.name_only().any(|one| one.is_opaque() && one.covers(&scope.account))
+                    && rules.templates.name_only().any(|one| one.is_unknown_name() && one.covers(&scope.account))
                 || fresh.iter().any(|name| rules.templates.cover_name(name, &scope.account))
         };
         if let Some(event) = intent.event() {

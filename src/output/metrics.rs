@@ -9,7 +9,7 @@ use crate::model::{Account, HookOutcome, Report, Request, Verdict};
 
 pub fn emit(report: &Report, requests: &[Request], stack: Option<&str>) {
     let is_sweep = requests.iter().any(|one| matches!(one, Request::Sweep | Request::SweepAllowingRoleLoss));
-    // An operator's question must not set off an alarm.
+    // A command that only reads must not set off an alarm.
     if !requests.iter().any(Request::only_reads) {
         records(report, is_sweep, stack).iter().for_each(super::log::line);
     }
@@ -61,17 +61,15 @@ fn tally<'a>(values: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, usize> 
 
 fn record(metrics: &[(&str, usize)], dimension: Option<(&str, &str)>, stack: Option<&str>) -> Value {
     let names: Vec<_> = metrics.iter().map(|(name, _)| json!({"Name": name, "Unit": "Count"})).collect();
-    // Each value counts in the series that all stacks share, and in this stack's own.
-    let shared = Vec::from_iter(dimension.map(|(name, _)| name));
-    let own = stack.map(|_| [&["Stack"], &shared[..]].concat());
-    let dimensions = Vec::from_iter(std::iter::once(shared).chain(own));
-    let directive = json!({"Namespace": "Saltgate", "Dimensions": dimensions, "Metrics": names});
+    let dimensions = Vec::from_iter(stack.map(|stack| ("Stack", stack)).into_iter().chain(dimension));
+    let dimension_names = Vec::from_iter(dimensions.iter().map(|(name, _)| name));
+    let directive = json!({"Namespace": "Saltgate", "Dimensions": [dimension_names], "Metrics": names});
     let mut record =
         json!({"_aws": {"Timestamp": Timestamp::now().as_millisecond(), "CloudWatchMetrics": [directive]}});
     for (name, count) in metrics {
         record[name] = json!(count);
     }
-    for (name, value) in dimension.into_iter().chain(stack.map(|stack| ("Stack", stack))) {
+    for (name, value) in dimensions {
         record[name] = json!(value);
     }
     record

@@ -36,7 +36,7 @@ fn explain(view: &View, text: &str, plan: &mut MasterPlan) {
     }
     match &mut plan.steps[..] {
         [] => plan.note(no_such_key(text)),
-        [step] if step.decision.verdict.is(Ignore::Unmanaged) && !view.rules.templates.is_opaque(text) => {
+        [step] if step.decision.verdict.is(Ignore::Unmanaged) && !view.rules.templates.is_unknown_name(text) => {
             step.decision.detail.extend(hint(view, text))
         }
         _ => {}

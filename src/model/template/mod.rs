@@ -71,7 +71,7 @@ impl Template {
     }
 
     /// Whether its names are ones that AWS does not know, such as `EC2AMAZ-*`. Each would fit any instance.
-    pub fn is_opaque(&self) -> bool {
+    pub fn is_unknown_name(&self) -> bool {
         self.parts.contains(&Part::Anything) && !self.carries_instance_id()
     }
 
@@ -88,7 +88,7 @@ impl Template {
     /// Whether a key of this shape that fits no instance is an orphan. Not if the template has only tags, since any
     /// name has that shape, nor if it has the public name, which a stopped instance loses.
     pub fn makes_orphans(&self) -> bool {
-        let is_lasting = !self.is_opaque() && self.fields().all(|field| *field != Field::PublicDns);
+        let is_lasting = !self.is_unknown_name() && self.fields().all(|field| *field != Field::PublicDns);
         self.carries_instance_id() || is_lasting && !self.fields().all(|field| matches!(field, Field::Tag(_)))
     }
 
@@ -223,12 +223,12 @@ impl Templates {
 
     /// Those of them whose names can be worked out from an instance.
     pub fn derived(&self) -> impl Iterator<Item = &Template> {
-        self.name_only().filter(|template| !template.is_opaque())
+        self.name_only().filter(|template| !template.is_unknown_name())
     }
 
     /// Whether this may be a name that AWS does not know.
-    pub fn is_opaque(&self, name: &str) -> bool {
-        self.0.iter().any(|template| template.is_opaque() && template.has_shape(name))
+    pub fn is_unknown_name(&self, name: &str) -> bool {
+        self.0.iter().any(|template| template.is_unknown_name() && template.has_shape(name))
     }
 
     /// The names that an instance may use.

@@ -37,7 +37,7 @@ impl FromStr for Template {
         if !template.carries_instance_id() {
             template.lazy_shape = Some(shape(true)?);
         }
-        if template.is_opaque() {
+        if template.is_unknown_name() {
             if !template.parts.iter().any(|part| matches!(part, Part::Text(_))) {
                 return Err("{instance_id}, or literal text as in EC2AMAZ-*, in a template that has a *".into());
             }

@@ -58,7 +58,7 @@ impl Adoptable<'_> {
         let key = read[0].1.filter(|_| read.iter().all(|other| *other == read[0]))?;
         let is_proven = proof.ok()?.is_some_and(|proof| proof.fingerprint == key);
         let is_trusted = view.rules.trusted_receipt(&owned.id, instance).is_some();
-        let is_tied_by_a_tag = view.rules.templates.is_opaque(&owned.id)
+        let is_tied_by_a_tag = view.rules.templates.is_unknown_name(&owned.id)
             && view.rules.admission_as(&owned.id, instance) == Admission::Console;
         let is_sure = match view.rules.receipt_of(instance) {
             Some(receipt) if !receipt.is_for(&owned.id, key) => {

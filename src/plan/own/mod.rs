@@ -113,7 +113,7 @@ impl<'a> Sorter<'a, '_> {
     /// Whether the name may lead to an instance.
     fn has_candidates(&self, owned: &OwnedKey) -> bool {
         !self.view.inventory.knows(&owned.id)
-            || self.view.rules.templates.is_opaque(&owned.id)
+            || self.view.rules.templates.is_unknown_name(&owned.id)
             || !self.fleet.candidates(&owned.id).all().is_empty()
     }
 
@@ -152,7 +152,7 @@ impl<'a> Sorter<'a, '_> {
             }
             return;
         }
-        let owner = match self.view.rules.templates.is_opaque(name) {
+        let owner = match self.view.rules.templates.is_unknown_name(name) {
             true => unknown_name::owner(self.view, &owned, &self.fleet, self.plan),
             false => by_name::owner(self.view, &owned, &candidates, self.plan),
         };
