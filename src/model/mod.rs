@@ -57,7 +57,6 @@ pub use query::*;
 pub use receipt::*;
 pub use report::*;
 pub use request::*;
-pub use rules::*;
 pub use settings::*;
 pub use suggest::*;
 pub use template::*;
