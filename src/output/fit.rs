@@ -13,13 +13,8 @@ pub fn shorten(report: &mut Report, bytes: usize) {
 
 /// Returns how many were dropped.
 fn keep_fitting(items: &mut Vec<impl serde::Serialize>, size: &mut usize, bytes: usize) -> usize {
-    let mut kept = 0;
-    for item in items.iter().map(|item| json_size(item) + 1) {
-        if *size + item > bytes {
-            break;
-        }
-        (kept, *size) = (kept + 1, *size + item);
-    }
+    let sizes = items.iter().map(|item| json_size(item) + 1);
+    let kept = sizes.map_while(|item| (*size + item <= bytes).then(|| *size += item)).count();
     items.drain(kept..).count()
 }
 

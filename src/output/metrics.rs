@@ -39,14 +39,8 @@ fn records(report: &Report, is_sweep: bool, stack: Option<&str>) -> Vec<Value> {
         totals.push(("HooksContinued", done(count(HookOutcome::Continued))));
         totals.push(("HooksFailed", count(HookOutcome::Failed)));
     }
-    let held = tally(
-        report
-            .decisions
-            .iter()
-            .map(|one| one.verdict)
-            .filter(|one| matches!(one, Verdict::Hold(_)))
-            .map(Verdict::reason),
-    );
+    let held = report.decisions.iter().filter(|one| matches!(one.verdict, Verdict::Hold(_)));
+    let held = tally(held.map(|one| one.verdict.reason()));
     let by_reason = held.into_iter().map(|(reason, count)| record(&[("Held", count)], Some(("Reason", reason))));
     let by_account =
         scope_errors.into_iter().map(|(account, count)| record(&[("ScopeErrors", count)], Some(("Account", account))));
@@ -66,12 +60,8 @@ fn record(metrics: &[(&str, usize)], dimension: Option<(&str, &str)>, stack: Opt
     let directive = json!({"Namespace": "Saltgate", "Dimensions": [dimension_names], "Metrics": names});
     let mut record =
         json!({"_aws": {"Timestamp": Timestamp::now().as_millisecond(), "CloudWatchMetrics": [directive]}});
-    for (name, count) in metrics {
-        record[name] = json!(count);
-    }
-    for (name, value) in dimensions {
-        record[name] = json!(value);
-    }
+    metrics.iter().for_each(|(name, count)| record[name] = json!(count));
+    dimensions.iter().for_each(|(name, value)| record[name] = json!(value));
     record
 }
 
