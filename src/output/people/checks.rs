@@ -2,7 +2,7 @@
 
 use comfy_table::Color;
 
-use super::table::{self, Fix, Row, coloured, counted, text, varies};
+use super::table::{self, BELOW, Column, coloured, counted, paragraph, text, varies};
 use crate::{
     model::{Check, CheckOutcome},
     output::fit::printable,
@@ -19,17 +19,13 @@ pub fn of_doctor(checks: &[Check], groups_file: Option<&str>, all: bool) -> Vec<
     let verdict = if failed == 0 { "saltgate can work here" } else { "saltgate cannot work yet" };
     let more = if all { "" } else { "Add --all to see every check.\n" };
     vec![
-        table(checks, is_shown, |name| name),
+        table(checks, is_shown),
         Vec::from_iter(groups_file.unwrap_or_default().lines().map(printable)).join("\n"),
         format!("{more}{failed} failed, {warned}, {passed} passed, {skipped} skipped: {verdict}."),
     ]
 }
 
-pub fn of_explain(checks: &[Check]) -> String {
-    table(checks, |_| true, label)
-}
-
-/// What a passed check says of the key. The report has the short name.
+/// What a passed check of `explain` says of the key. The report has the short name.
 fn label(name: &str) -> &str {
     match name {
         "ours" => "managed id",
@@ -42,31 +38,21 @@ fn label(name: &str) -> &str {
     }
 }
 
-fn table(all: &[Check], is_shown: impl Fn(&&Check) -> bool, label: fn(&str) -> &str) -> String {
-    let columns = [
-        ("MASTER", varies(all.iter().filter_map(|one| one.master.as_ref()))),
-        (
-            "OF",
-            varies(all.iter().filter_map(|one| one.subject.as_ref()))
-                && all.iter().filter(&is_shown).any(|one| one.subject.is_some()),
-        ),
-        ("CHECK", true),
-        ("OUTCOME", true),
+pub fn table(all: &[Check], is_shown: impl Fn(&&Check) -> bool) -> String {
+    let shown = Vec::from_iter(all.iter().filter(is_shown));
+    let has_subjects = varies(all.iter().flat_map(|one| &one.subject)) && shown.iter().any(|one| one.subject.is_some());
+    let columns: [Column<Check>; _] = [
+        ("MASTER", varies(all.iter().flat_map(|one| &one.master)), |one| text(one.master.as_deref())),
+        ("OF", has_subjects, |one| text(one.subject.as_deref())),
+        ("CHECK", true, |one| text(Some(label(&one.check)))),
+        ("OUTCOME", true, |one| match one.outcome {
+            CheckOutcome::Pass => coloured(one.outcome, Color::Green),
+            CheckOutcome::Warn => coloured(one.outcome, Color::Yellow),
+            CheckOutcome::Fail => coloured(one.outcome, Color::Red),
+            CheckOutcome::Skip => one.outcome.into(),
+        }),
     ];
-    let row = |one: &Check| {
-        let colour = match one.outcome {
-            CheckOutcome::Pass => Some(Color::Green),
-            CheckOutcome::Warn => Some(Color::Yellow),
-            CheckOutcome::Fail => Some(Color::Red),
-            CheckOutcome::Skip => None,
-        };
-        let cells = [
-            text(one.master.as_deref()),
-            text(one.subject.as_deref()),
-            text(Some(label(&one.check))),
-            coloured(one.outcome, colour),
-        ];
-        Row { cells, detail: one.detail.clone(), fix: one.fix.clone().map(Fix::Advice) }
-    };
-    table::render(columns, all.iter().filter(is_shown).map(row))
+    table::render(&shown, &columns, |one| {
+        (&one.detail, one.fix.as_ref().map(|fix| paragraph(BELOW, &format!("Fix: {fix}"))))
+    })
 }

@@ -2,7 +2,7 @@
 
 use comfy_table::{Cell, Color};
 
-use super::table::{self, Fix, Row, coloured, counted, paragraph, text, varies};
+use super::table::{self, Column, coloured, command, counted, paragraph, text, varies};
 use crate::model::{Counts, Decision, Hold, InstanceId, Report, Verdict, WRONG_KEY};
 
 const COMPARE_FIRST: &str =
@@ -10,25 +10,19 @@ const COMPARE_FIRST: &str =
 
 pub fn table(all: &[Decision]) -> String {
     let names_an_instance = |one: &Decision| one.instance_id.as_ref().is_some_and(|id| !one.is_on(id.as_str()));
-    let columns = [
-        ("MASTER", varies(all.iter().filter_map(|one| one.master.as_ref()))),
-        ("ACTION", true),
-        ("REASON", true),
-        ("MINION", true),
-        ("INSTANCE", all.iter().any(names_an_instance)),
-        ("GROUP", all.iter().any(|one| one.group.is_some())),
+    let columns: [Column<Decision>; _] = [
+        ("MASTER", varies(all.iter().flat_map(|one| &one.master)), |one| text(one.master.as_deref())),
+        ("ACTION", true, |one| match one.verdict {
+            Verdict::Hold(_) if one.label() != WRONG_KEY => coloured(one.label(), Color::Yellow),
+            Verdict::Hold(_) | Verdict::Revoke(_) => coloured(one.label(), Color::Red),
+            Verdict::Accept(_) => coloured(one.label(), Color::Green),
+            Verdict::Keep(_) | Verdict::Ignore(_) => Cell::new(one.label()),
+        }),
+        ("REASON", true, |one| Cell::new(one.verdict.reason())),
+        ("MINION", true, |one| text(one.minion_id.as_deref())),
+        ("INSTANCE", all.iter().any(names_an_instance), |one| text(one.instance_id.as_ref().map(InstanceId::as_str))),
+        ("GROUP", all.iter().any(|one| one.group.is_some()), |one| text(one.group.as_deref())),
     ];
-    let row = |one: &Decision| {
-        let cells = [
-            text(one.master.as_deref()),
-            coloured(one.label(), colour(one)),
-            Cell::new(one.verdict.reason()),
-            text(one.minion_id.as_deref()),
-            text(one.instance_id.as_ref().map(InstanceId::as_str)),
-            text(one.group.as_deref()),
-        ];
-        Row { cells, detail: one.detail.clone(), fix: one.fix.clone().map(Fix::Command) }
-    };
     // A suggested `admit` has the fingerprint of the key that was sent, which may be an impostor's.
     let may_be_admitted = |one: &Decision| match one.verdict {
         Verdict::Hold(Hold::TooOld | Hold::NoProof) => true,
@@ -37,31 +31,20 @@ pub fn table(all: &[Decision]) -> String {
         _ => false,
     };
     let caution = all.iter().any(may_be_admitted).then(|| format!("\n\n{}", paragraph("", COMPARE_FIRST)));
-    table::render(columns, all.iter().map(row)) + &caution.unwrap_or_default()
-}
-
-fn colour(decision: &Decision) -> Option<Color> {
-    match decision.verdict {
-        Verdict::Hold(_) if decision.label() != WRONG_KEY => Some(Color::Yellow),
-        Verdict::Hold(_) | Verdict::Revoke(_) => Some(Color::Red),
-        Verdict::Accept(_) => Some(Color::Green),
-        Verdict::Keep(_) | Verdict::Ignore(_) => None,
-    }
+    let table = table::render(&Vec::from_iter(all), &columns, |one| (&one.detail, one.fix.as_deref().map(command)));
+    table + &caution.unwrap_or_default()
 }
 
 pub fn summary(report: &Report) -> String {
     let Counts { accept, revoke, hold, keep, ignore } = report.counts;
     let dry_run = if report.dry_run { "Dry run: nothing was written. A real run would end with:\n" } else { "" };
-    let in_doubt = report.decisions.iter().filter(|one| one.is_accepted_in_doubt()).count();
+    let count = |is_one: fn(&Decision) -> bool| report.decisions.iter().filter(|one| is_one(one)).count();
+    let in_doubt = count(Decision::is_accepted_in_doubt);
     let hold = hold.saturating_sub(in_doubt);
     let more = [
         (in_doubt, "accepted key", " to review"),
-        (report.decisions.iter().filter(|one| one.is_uncovered()).count(), "live key", " without a template"),
-        (
-            report.decisions.iter().filter(|one| one.group_change.is_some()).count(),
-            "key",
-            " with another group or other roles",
-        ),
+        (count(Decision::is_uncovered), "live key", " without a template"),
+        (count(|one| one.group_change.is_some()), "key", " with another group or other roles"),
         (report.receipts, "receipt", ""),
         (report.facts, "key", " with new facts"),
         (report.deleted_parameters, "deleted parameter", ""),

@@ -2,39 +2,27 @@
 
 use comfy_table::Color;
 
-use super::table::{self, Fix, Row, coloured, counted, paragraph, text};
+use super::table::{self, Column, coloured, command, counted, paragraph, text};
 use crate::model::{HookDecision, HookOutcome, Transition};
 
 /// How many instances `status` lists.
 const NAMED: usize = 5;
 
-pub fn table<'a>(all: impl IntoIterator<Item = &'a HookDecision>) -> String {
-    let all = Vec::from_iter(all);
+pub fn table(all: &[&HookDecision]) -> String {
     let names_a_minion =
         |one: &&HookDecision| one.minion_id.as_ref().is_some_and(|id| id.as_str() != one.instance_id.as_str());
-    let columns = [
-        ("OUTCOME", true),
-        ("HOOK", true),
-        ("INSTANCE", true),
-        ("MINION", all.iter().any(names_a_minion)),
-        ("JID", all.iter().any(|one| one.jid.is_some())),
+    let columns: [Column<HookDecision>; _] = [
+        ("OUTCOME", true, |one| match one.outcome {
+            HookOutcome::Failed => coloured(one.outcome, Color::Red),
+            HookOutcome::Waiting => coloured(one.outcome, Color::Yellow),
+            HookOutcome::Continued => coloured(one.outcome, Color::Green),
+        }),
+        ("HOOK", true, |one| text(Some(&one.hook))),
+        ("INSTANCE", true, |one| text(Some(one.instance_id.as_str()))),
+        ("MINION", all.iter().any(names_a_minion), |one| text(one.minion_id.as_deref())),
+        ("JID", all.iter().any(|one| one.jid.is_some()), |one| text(one.jid.as_deref())),
     ];
-    let row = |one: &&HookDecision| {
-        let colour = match one.outcome {
-            HookOutcome::Failed => Color::Red,
-            HookOutcome::Waiting => Color::Yellow,
-            HookOutcome::Continued => Color::Green,
-        };
-        let cells = [
-            coloured(one.outcome, Some(colour)),
-            text(Some(&one.hook)),
-            text(Some(one.instance_id.as_str())),
-            text(one.minion_id.as_deref()),
-            text(one.jid.as_deref()),
-        ];
-        Row { cells, detail: one.detail.clone(), fix: one.fix.clone().map(Fix::Command) }
-    };
-    table::render(columns, all.iter().map(row))
+    table::render(all, &columns, |one| (&one.detail, one.fix.as_deref().map(command)))
 }
 
 /// The line for the top of `status`.
@@ -53,6 +41,6 @@ pub fn advice(all: &[HookDecision]) -> Option<String> {
         On the master, `salt-run jobs.lookup_jid JID` shows why states failed.";
     let head = paragraph("", &format!("{} cannot go on. {meaning}", counted(stuck.len(), "lifecycle hook")));
     let more = (stuck.len() > NAMED).then(|| format!("\nand {} more: saltgate plan", stuck.len() - NAMED));
-    (!stuck.is_empty())
-        .then(|| format!("{head}\n{}{}", table(stuck.iter().copied().take(NAMED)), more.unwrap_or_default()))
+    let named = table(stuck.chunks(NAMED).next()?);
+    Some(format!("{head}\n{named}{}", more.unwrap_or_default()))
 }

@@ -18,17 +18,16 @@ use crate::{
 pub fn print(report: &Report, requests: &[Request], all: bool) -> io::Result<()> {
     let checks = report.checks.as_deref().unwrap_or_default();
     let has_answer = report.errors.is_empty() || !report.decisions.is_empty();
-    let hooks = hooks::table(&report.hooks);
+    let hooks = hooks::table(&Vec::from_iter(&report.hooks));
+    let decisions = || decisions::table(&report.decisions);
     let mut parts = match (requests, &report.status) {
         (_, Some(status)) => status::parts(report, status),
         ([Request::Doctor], _) => checks::of_doctor(checks, report.groups_file.as_deref(), all),
-        ([Request::Explain(_)], _) => vec![checks::of_explain(checks), decisions::table(&report.decisions), hooks],
+        ([Request::Explain(_)], _) => vec![checks::table(checks, |_| true), decisions(), hooks],
         ([Request::Retry(_)], _) => vec![hooks],
         _ if !has_answer => vec![hooks],
-        ([Request::List(_)], _) => {
-            vec![decisions::table(&report.decisions), decisions::matches(report)]
-        }
-        _ => vec![decisions::table(&report.decisions), hooks, decisions::summary(report)],
+        ([Request::List(_)], _) => vec![decisions(), decisions::matches(report)],
+        _ => vec![decisions(), hooks, decisions::summary(report)],
     };
     if report.omitted > 0 {
         let advice = "narrow it with list --action or --reason";

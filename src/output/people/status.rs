@@ -81,14 +81,10 @@ fn advice(alike: &[&Decision], has_several_masters: bool) -> String {
         let command = if first.lacks_roles() { "plan".into() } else { format!("list --reason {reason}") };
         lines.push(format!("  and {} more: saltgate {command}", alike.len() - NAMED));
     }
-    lines.extend(alike.iter().find_map(|one| {
-        let fix = one.fix.as_ref()?;
-        let master = one.master.as_ref().filter(|_| has_several_masters);
-        Some(printable(&format!(
-            "  Next{}: {fix}",
-            master.map(|master| format!(", for the key on {master}")).unwrap_or_default()
-        )))
-    }));
+    if let Some((fix, master)) = alike.iter().find_map(|one| Some((one.fix.as_ref()?, one.master.as_ref()))) {
+        let place = master.filter(|_| has_several_masters).map(|master| format!(", for the key on {master}"));
+        lines.push(printable(&format!("  Next{}: {fix}", place.unwrap_or_default())));
+    }
     lines.join("\n")
 }
 

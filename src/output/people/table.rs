@@ -9,36 +9,20 @@ use crate::output::fit::printable;
 
 /// With less room than this, the detail goes below its row.
 const NARROWEST_DETAIL: usize = 30;
-const BELOW: &str = "    ";
+pub const BELOW: &str = "    ";
 const STILL_QUOTED: &str = "… ";
 const GAP: u16 = 2;
 
-/// A column's title, and whether it is shown.
-pub type Column = (&'static str, bool);
+/// A column's title, whether it is shown, and its cell for a row.
+pub type Column<T> = (&'static str, bool, fn(&T) -> Cell);
 
-pub struct Row<const N: usize> {
-    pub cells: [Cell; N],
-    pub detail: String,
-    /// On a line of its own.
-    pub fix: Option<Fix>,
-}
-
-pub enum Fix {
-    /// Never wrapped, so that it can be pasted.
-    Command(String),
-    Advice(String),
-}
-
-/// Empty if there are no rows.
-pub fn render<const N: usize>(columns: [Column; N], rows: impl Iterator<Item = Row<N>>) -> String {
-    let shown = |cells: [Cell; N]| cells.into_iter().zip(columns).filter(|(_, column)| column.1).map(|(cell, _)| cell);
+/// Empty if there are no rows. `end` gives a row's detail, and the line below it that has its fix.
+pub fn render<T>(rows: &[&T], columns: &[Column<T>], end: fn(&T) -> (&str, Option<String>)) -> String {
+    let shown = || columns.iter().filter(|(_, is_shown, _)| *is_shown);
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(shown(columns.map(|column| Cell::new(column.0))));
-    let mut ends = vec![("DETAIL".into(), None)];
-    for Row { cells, detail, fix } in rows {
-        table.add_row(shown(cells));
-        ends.push((detail, fix));
-    }
+    table.load_style(presets::NOTHING).set_header(shown().map(|(title, ..)| title));
+    table.add_rows(rows.iter().map(|row| shown().map(|(.., cell)| cell(row))));
+    let ends = [("DETAIL", None)].into_iter().chain(rows.iter().map(|row| end(row)));
     if table.is_empty() {
         return String::new();
     }
@@ -47,19 +31,21 @@ pub fn render<const N: usize>(columns: [Column; N], rows: impl Iterator<Item = R
     let taken = table.column_max_content_widths().iter().map(|width| usize::from(*width) + usize::from(GAP)).sum();
     let (room, mut lines) = (width().map(|width| width.saturating_sub(taken)), Vec::new());
     for (start, (detail, fix)) in table.lines().zip(ends) {
-        let longest = printable(&detail).split(' ').map(|word| word.chars().count()).max().unwrap_or_default();
+        let longest = printable(detail).split(' ').map(|word| word.chars().count()).max().unwrap_or_default();
         if room.is_none_or(|room| room >= longest.max(NARROWEST_DETAIL.min(detail.len()))) {
-            lines.push(start + &wrap(&detail, room).replace('\n', &format!("\n{:taken$}", "")));
+            lines.push(start + &wrap(detail, room).replace('\n', &format!("\n{:taken$}", "")));
         } else {
             // The terminal would break a line that is too long, wherever its edge falls.
-            lines.extend([start.trim_end().into(), paragraph(BELOW, &detail)]);
+            lines.extend([start.trim_end().into(), paragraph(BELOW, detail)]);
         }
-        lines.extend(fix.map(|fix| match fix {
-            Fix::Command(command) => format!("{BELOW}Fix: {}", printable(&command)),
-            Fix::Advice(advice) => paragraph(BELOW, &format!("Fix: {advice}")),
-        }));
+        lines.extend(fix);
     }
     lines.join("\n")
+}
+
+/// A fix that is never wrapped, so that it can be pasted.
+pub fn command(fix: &str) -> String {
+    format!("{BELOW}Fix: {}", printable(fix))
 }
 
 /// Text that fits the terminal, with its later lines under its first.
@@ -102,9 +88,9 @@ pub fn text(text: Option<&str>) -> Cell {
 }
 
 /// The table shows colour only on a terminal.
-pub fn coloured(word: impl ToString, colour: Option<Color>) -> Cell {
+pub fn coloured(word: impl ToString, colour: Color) -> Cell {
     let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    colour.filter(|_| !is_refused).into_iter().fold(Cell::new(word), Cell::fg)
+    if is_refused { Cell::new(word) } else { Cell::new(word).fg(colour) }
 }
 
 #[cfg(test)]
