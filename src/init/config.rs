@@ -21,13 +21,6 @@ impl Config {
         }
     }
 
-    pub fn is_new(&self) -> bool {
-        match self {
-            Self::Sam(config) => config.is_new,
-            Self::Terraform(config) => config.is_new,
-        }
-    }
-
     pub fn stack_name(&self) -> Option<String> {
         match self {
             Self::Sam(config) => config.option("stack_name").map(Into::into),
@@ -45,7 +38,7 @@ impl Config {
     /// As the file spells them.
     pub fn parameter_names(&self) -> Vec<String> {
         match self {
-            Self::Sam(config) => config.parameter_names().map(Into::into).collect(),
+            Self::Sam(config) => config.overrides.iter().map(|(name, _)| name.clone()).collect(),
             Self::Terraform(config) => config.variables.keys().cloned().collect(),
         }
     }

@@ -24,7 +24,7 @@ use std::{
 pub use self::wanted::Options;
 use self::{
     config::Config,
-    plan::{Found, KmsKey, Plan},
+    plan::{Change, Found, Plan},
     samconfig::{SAMCONFIG, Samconfig, TEMPLATE},
     setup_file::SetupFile,
     tfvars::{FUNCTION_ZIP, TFVARS, Tfvars},
@@ -107,6 +107,7 @@ async fn look(aws: &Caller, wanted: &Wanted, options: &Options) -> Fallible<Foun
         unreserved_concurrency: aws.unreserved_concurrency().await,
         template: released(TEMPLATE),
         function_zip: released(FUNCTION_ZIP),
+        has_config: Path::new(wanted.config.file()).exists(),
         user_data: read(USER_DATA)?,
     })
 }
@@ -121,29 +122,25 @@ fn confirm() -> Fallible<()> {
     is_agreed.then_some(()).ok_or_else(|| Fault::Refused.because("init was stopped, and nothing was changed"))
 }
 
-async fn apply(aws: &Caller, mut plan: Plan) -> Fallible<()> {
+async fn apply(aws: &Caller, Plan { mut wanted, found, login, certificate, user_data, .. }: Plan) -> Fallible<()> {
     // First what can fail for want of rights and harms nothing, then the login that a deployed stack uses.
-    if let Some(access) = &plan.access {
-        let group = match &access.group {
-            Some(id) => id.clone(),
-            None => aws.create_security_group(&access.network.vpc, &access.name).await?,
+    if let Some(network) = found.network {
+        let group = match found.security_group {
+            Some(id) => id,
+            None => aws.create_security_group(&network.vpc, &wanted.resource_name()).await?,
         };
-        aws.allow(&group, &access.network.security_group, access.port).await?;
-        plan.config.set_parameter("SecurityGroupIds", &group);
+        aws.allow(&group, &network.security_group, wanted.port()).await?;
+        wanted.config.set_parameter("SecurityGroupIds", &group);
     }
-    let key = match &plan.kms_key {
-        KmsKey::Existing(arn) => arn.clone(),
-        KmsKey::New { alias } => aws.create_kms_key(alias).await?,
-    };
-    plan.config.set_parameter("KmsKeyArn", &key);
-    if plan.login.change != plan::Change::Keep {
-        aws.put_parameter(&plan.login.name, plan.login.value(), Some(&key)).await?;
+    let key = if let Some(arn) = found.kms_key { arn } else { aws.create_kms_key(&wanted.kms_key()).await? };
+    wanted.config.set_parameter("KmsKeyArn", &key);
+    for (parameter, key) in [(login, Some(&*key)), (certificate, None)] {
+        if parameter.change != Change::Keep {
+            aws.put_parameter(&parameter.name, parameter.value(), key).await?;
+        }
     }
-    if plan.certificate.change != plan::Change::Keep {
-        aws.put_parameter(&plan.certificate.name, plan.certificate.value(), None).await?;
-    }
-    write(plan.config.file(), &plan.config.to_string())?;
-    write(USER_DATA, plan.user_data.value())
+    write(wanted.config.file(), &wanted.config.to_string())?;
+    write(USER_DATA, user_data.value())
 }
 
 fn read(name: &str) -> Fallible<Option<String>> {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     aws::MasterNetwork,
-    model::{Accounts, Admission, Fallible, Fault, ReceiptKey, Region, StackName, quoted},
+    model::{Accounts, Admission, Fallible, Fault, ReceiptKey, Region, quoted},
 };
 
 /// Lambda lets no function reserve an account's last 100 invocations.
@@ -35,27 +35,19 @@ pub struct Found {
     pub unreserved_concurrency: Fallible<i32>,
     pub template: Option<PathBuf>,
     pub function_zip: Option<PathBuf>,
+    pub has_config: bool,
     pub user_data: Option<String>,
 }
 
 pub struct Plan {
-    pub identity: String,
-    pub region: Region,
-    pub stack: StackName,
-    pub kms_key: KmsKey,
+    /// Its `config` is still without the ids of what has to be created.
+    pub wanted: Wanted,
+    /// It has a `network` only if the functions get a security group there, with a rule that lets it reach salt-api.
+    pub found: Found,
     pub login: Stored,
     pub certificate: Stored,
-    pub access: Option<Access>,
-    pub before: Config,
-    /// Still without the ids of what has to be created.
-    pub config: Config,
     pub user_data: Stored,
     pub notes: Vec<String>,
-}
-
-pub enum KmsKey {
-    Existing(String),
-    New { alias: String },
 }
 
 /// A parameter or a file.
@@ -76,36 +68,22 @@ pub enum Change {
     Keep,
 }
 
-/// A security group for the functions, and the rule that lets it reach salt-api.
-pub struct Access {
-    pub network: MasterNetwork,
-    pub name: String,
-    /// `None` until it is created.
-    pub group: Option<String>,
-    pub port: u16,
-}
-
-pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
-    let mut notes = Vec::new();
-    notes.extend(match &mut wanted.config {
+pub fn make(mut wanted: Wanted, mut found: Found) -> Fallible<Plan> {
+    let mut notes = Vec::from_iter(match &mut wanted.config {
         Config::Sam(config) => config.prepare(&wanted.stack, &found.region, found.template.as_deref())?,
         Config::Terraform(config) => config.prepare(&wanted.stack, found.function_zip.as_deref()),
     });
-    let access = access(&mut wanted, &found, &mut notes)?;
+    choose_network(&mut wanted, &mut found, &mut notes)?;
     // A stack that is there keeps each parameter that is not named, and holds its own reservation.
     if !found.is_deployed {
         concurrency(&mut wanted.config, &found.unreserved_concurrency, &mut notes);
         first_run(&mut wanted, &mut notes);
     }
-    let kms_key = match &found.kms_key {
-        Some(arn) => KmsKey::Existing(arn.clone()),
-        None if wanted.kms_key().starts_with("alias/") => KmsKey::New { alias: wanted.kms_key() },
-        None => {
-            let (named, fix) = (quoted(&wanted.kms_key()), "correct KmsKeyArn, or remove it to have init choose a key");
-            return Err(Fault::BadSettings
-                .because(format!("{} names the KMS key {named}, which does not exist; {fix}", wanted.config.file())));
-        }
-    };
+    if found.kms_key.is_none() && !wanted.kms_key().starts_with("alias/") {
+        let (named, fix) = (quoted(&wanted.kms_key()), "correct KmsKeyArn, or remove it to have init choose a key");
+        return Err(Fault::BadSettings
+            .because(format!("{} names the KMS key {named}, which does not exist; {fix}", wanted.config.file())));
+    }
     let is_unknown_stack = found.is_deployed && wanted.before.parameter("SaltApiUrls").is_none();
     let mut login = login(wanted.settings.secrets.credentials.clone(), &wanted.setup, &found)?;
     let is_its_master =
@@ -119,29 +97,15 @@ pub fn make(mut wanted: Wanted, found: Found) -> Fallible<Plan> {
         )));
     }
     notes.extend(cautions(&wanted, found.is_deployed, is_unknown_stack));
-    let ca_parameter = wanted.ca_parameter().into();
-    let Wanted { setup, stack, settings, before, config, .. } = wanted;
+    let Wanted { setup, settings, before, .. } = &wanted;
     if login.change == Change::Keep && (found.kms_key.is_none() || before.parameter("KmsKeyArn") != found.kms_key) {
         login.change = Change::Encrypt;
     }
     let may_have_others = settings.masters.len() > 1 || is_unknown_stack;
-    Ok(Plan {
-        login,
-        certificate: certificate(ca_parameter, &setup, found.certificate.as_deref(), may_have_others),
-        user_data: Stored::new(
-            USER_DATA.into(),
-            found.user_data.as_deref(),
-            user_data::render(&setup.address, &settings),
-        ),
-        identity: found.identity,
-        region: found.region,
-        stack,
-        kms_key,
-        access,
-        before,
-        config,
-        notes,
-    })
+    let certificate = certificate(wanted.ca_parameter().into(), setup, found.certificate.as_deref(), may_have_others);
+    let script = user_data::render(&setup.address, settings);
+    let user_data = Stored::new(USER_DATA.into(), found.user_data.as_deref(), script);
+    Ok(Plan { wanted, found, login, certificate, user_data, notes })
 }
 
 /// What the operator has to see to, because `init` cannot.
@@ -184,14 +148,16 @@ fn cautions(wanted: &Wanted, is_deployed: bool, is_unknown_stack: bool) -> Vec<S
     notes
 }
 
-fn access(wanted: &mut Wanted, found: &Found, notes: &mut Vec<String>) -> Fallible<Option<Access>> {
+fn choose_network(wanted: &mut Wanted, found: &mut Found, notes: &mut Vec<String>) -> Fallible<()> {
+    // Whether somebody has chosen subnets already, or chosen to have none.
+    let has_network = wanted.config.parameter("SubnetIds").is_some();
     let SetupFile { address, instance_id, region, url, .. } = &wanted.setup;
     let Some(network) = &found.network else {
         let is_private = matches!(address.parse(), Ok(IpAddr::V4(address)) if address.is_private());
         let (here, otherwise) =
             (&found.region, "or name the functions' network with --subnet-ids and --security-group-ids");
         return Err(Fault::BadSettings.because(match (instance_id, region) {
-            _ if wanted.has_network() => return Ok(None),
+            _ if has_network => return Ok(()),
             (_, Some(region)) if region != here => {
                 format!("the master is in {region}, and your AWS login uses {here}; set AWS_REGION={region}, {otherwise}")
             }
@@ -204,13 +170,14 @@ fn access(wanted: &mut Wanted, found: &Found, notes: &mut Vec<String>) -> Fallib
                 notes.push(format!(
                     "The master is not on EC2 here, so the functions run outside any VPC, and must reach {url} over the internet."
                 ));
-                return Ok(None);
+                return Ok(());
             }
         }));
     };
     // A network that somebody else chose stays. One that an earlier init chose stays while it works.
-    if wanted.has_network() && wanted.config.parameter("SecurityGroupIds") != found.security_group {
-        return Ok(None);
+    if has_network && wanted.config.parameter("SecurityGroupIds") != found.security_group {
+        found.network = None;
+        return Ok(());
     }
     let earlier = wanted.config.parameter("SubnetIds").unwrap_or_default();
     let mut subnets = Vec::from_iter(earlier.split(','));
@@ -225,9 +192,8 @@ fn access(wanted: &mut Wanted, found: &Found, notes: &mut Vec<String>) -> Fallib
             network.vpc
         ));
     }
-    let (port, name) = (url.port_or_known_default().unwrap_or_default(), wanted.resource_name());
     wanted.config.set_parameter("SubnetIds", &subnets.join(","));
-    Ok(Some(Access { network: network.clone(), name, group: found.security_group.clone(), port }))
+    Ok(())
 }
 
 fn concurrency(config: &mut Config, unreserved: &Fallible<i32>, notes: &mut Vec<String>) {

@@ -23,8 +23,7 @@ static OVERRIDE: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Samconfig {
     pub document: DocumentMut,
     /// In the file's order, each with its value as it is written there.
-    overrides: Vec<(String, String)>,
-    pub is_new: bool,
+    pub overrides: Vec<(String, String)>,
 }
 
 impl Samconfig {
@@ -35,7 +34,7 @@ impl Samconfig {
             let before = error.span().and_then(|span| text?.get(..span.start)).unwrap_or_default();
             refuse(&format!("is not TOML (line {}: {})", before.matches('\n').count() + 1, error.message()))
         })?;
-        let mut config = Self { document, overrides: Vec::new(), is_new: text.is_none() };
+        let mut config = Self { document, overrides: Vec::new() };
         if SECTIONS.iter().any(|section| config.clone().section(section).is_none()) {
             return Err(refuse("has a value where SAM expects a table such as [default.deploy.parameters]"));
         }
@@ -99,10 +98,6 @@ impl Samconfig {
         let written = &self.overrides.iter().rfind(|one| one.0 == name)?.1;
         let inner = ['"', '\''].into_iter().find_map(|quote| written.strip_prefix(quote)?.strip_suffix(quote));
         Some(inner.unwrap_or(written).replace("\\ ", " ").replace("\\\"", "\"").replace("\\'", "'"))
-    }
-
-    pub fn parameter_names(&self) -> impl Iterator<Item = &str> {
-        self.overrides.iter().map(|one| one.0.as_str())
     }
 
     pub fn set_parameter(&mut self, name: &str, value: &str) {

@@ -5,17 +5,27 @@ use std::path::Path;
 use super::{
     config::Config,
     network,
-    plan::{Access, Change, KmsKey, Plan, Stored},
+    plan::{Change, Plan, Stored},
     tfvars::TFVARS,
 };
-use crate::output::{people::paragraph, printable};
+use crate::{
+    aws::MasterNetwork,
+    output::{people::paragraph, printable},
+};
 
-pub fn plan(plan: &Plan) -> String {
-    let Plan { stack, region, identity, .. } = plan;
-    let mut steps = Vec::from_iter(plan.access.iter().flat_map(access));
-    steps.push(match &plan.kms_key {
-        KmsKey::Existing(arn) => format!("Use the KMS key {arn}."),
-        KmsKey::New { alias } => format!("Create the KMS key {alias}."),
+pub fn plan(plan @ Plan { wanted, found, .. }: &Plan) -> String {
+    let (stack, region, identity, mut steps) = (&wanted.stack, &found.region, &found.identity, Vec::new());
+    if let Some(MasterNetwork { vpc, security_group: theirs, instance: master, .. }) = &found.network {
+        let (name, port) = (wanted.resource_name(), wanted.port());
+        steps.push(match &found.security_group {
+            Some(id) => format!("Use the security group {name} ({id}) for the functions."),
+            None => format!("Create the security group {name} in {vpc}, for the functions."),
+        });
+        steps.push(format!("Let that group reach port {port} in {theirs}, the security group of the master {master}."));
+    }
+    steps.push(match &found.kms_key {
+        Some(arn) => format!("Use the KMS key {arn}."),
+        None => format!("Create the KMS key {}.", wanted.kms_key()),
     });
     steps.push(match plan.login.change {
         Change::Add => format!(
@@ -33,13 +43,12 @@ pub fn plan(plan: &Plan) -> String {
         }
         Change::Keep | Change::Encrypt => format!("Keep {file}."),
     });
-    let (file, parameters) = (plan.config.file(), parameters(plan));
-    steps.push(match plan.before.is_new() {
-        true => format!("Write {file}, with these stack parameters:"),
-        false if parameters.is_empty() && plan.before.to_string() == plan.config.to_string() => {
-            format!("Keep {file}.")
-        }
-        false => format!("CHANGE {file}. Its other settings stay, and the old file is kept as {file}.bak."),
+    let (file, parameters) = (wanted.config.file(), parameters(plan));
+    let is_same = parameters.is_empty() && wanted.before.to_string() == wanted.config.to_string();
+    steps.push(match found.has_config {
+        false => format!("Write {file}, with these stack parameters:"),
+        true if is_same => format!("Keep {file}."),
+        true => format!("CHANGE {file}. Its other settings stay, and the old file is kept as {file}.bak."),
     });
 
     let mut lines =
@@ -48,17 +57,6 @@ pub fn plan(plan: &Plan) -> String {
     lines.extend(parameters.iter().map(|line| format!("      {}", printable(line))));
     lines.extend(plan.notes.iter().map(|note| format!("\n{}", paragraph("Note: ", note))));
     lines.join("\n") + "\n"
-}
-
-fn access(Access { network, name, group, port }: &Access) -> [String; 2] {
-    let (vpc, theirs, master) = (&network.vpc, &network.security_group, &network.instance);
-    [
-        match group {
-            Some(id) => format!("Use the security group {name} ({id}) for the functions."),
-            None => format!("Create the security group {name} in {vpc}, for the functions."),
-        },
-        format!("Let that group reach port {port} in {theirs}, the security group of the master {master}."),
-    ]
 }
 
 fn parameter(Stored { name, change, .. }: &Stored, what: &str, how: &str) -> String {
@@ -76,12 +74,12 @@ fn parameter(Stored { name, change, .. }: &Stored, what: &str, how: &str) -> Str
 }
 
 /// Those that are new or changed.
-fn parameters(Plan { before, config, kms_key, access, .. }: &Plan) -> Vec<String> {
-    let mut config = config.clone();
-    if let Some(access) = access {
-        config.set_parameter("SecurityGroupIds", access.group.as_deref().unwrap_or("(the new group)"));
+fn parameters(Plan { wanted, found, .. }: &Plan) -> Vec<String> {
+    let (before, mut config) = (&wanted.before, wanted.config.clone());
+    if found.network.is_some() {
+        config.set_parameter("SecurityGroupIds", found.security_group.as_deref().unwrap_or("(the new group)"));
     }
-    config.set_parameter("KmsKeyArn", if let KmsKey::Existing(arn) = kms_key { arn } else { "(the new key)" });
+    config.set_parameter("KmsKeyArn", found.kms_key.as_deref().unwrap_or("(the new key)"));
     let line = |name: &String| {
         let (old, new) = (before.parameter(name), config.parameter(name)?);
         let was = old.as_ref().map(|old| format!(", which was {old:?}")).unwrap_or_default();
@@ -91,19 +89,19 @@ fn parameters(Plan { before, config, kms_key, access, .. }: &Plan) -> Vec<String
 }
 
 pub fn next_steps(plan: &Plan, setup_file: &Path, is_checkout: bool) -> String {
-    let is_cut_off = |access: &Access| network::subnets(&access.network).is_empty();
+    let is_cut_off = plan.found.network.as_ref().is_some_and(|one| network::subnets(one).is_empty());
     let apply = format!(
         "Deploy the stack: tofu -chdir=deploy/terraform init && tofu -chdir=deploy/terraform apply -var-file=../../{TFVARS}"
     );
     let next = match is_checkout {
-        _ if plan.access.as_ref().is_some_and(is_cut_off) => "Give the VPC a way to AWS's APIs, and run init again.",
-        _ if matches!(plan.config, Config::Terraform(_)) => &apply,
+        _ if is_cut_off => "Give the VPC a way to AWS's APIs, and run init again.",
+        _ if matches!(plan.wanted.config, Config::Terraform(_)) => &apply,
         true => "Deploy the stack: sam build && sam deploy",
         false => "Deploy the stack: sam deploy",
     };
     let steps = [
         next.into(),
-        format!("Check it: saltgate doctor --stack {}", plan.stack),
+        format!("Check it: saltgate doctor --stack {}", plan.wanted.stack),
         format!("Launch a minion with {} as its user data.", plan.user_data.name),
         format!("When all works, delete {}, which holds the master's password.", setup_file.display()),
     ];

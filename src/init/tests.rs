@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{plan::Change, *};
+use super::*;
 use crate::{
     aws::{MasterNetwork, Subnet},
     model::{SPECS, in_lower_case},
@@ -48,6 +48,7 @@ fn new_account() -> Found {
         unreserved_concurrency: Ok(1000),
         template: Some(TEMPLATE.into()),
         function_zip: None,
+        has_config: false,
         user_data: None,
     }
 }
@@ -74,7 +75,7 @@ fn the_functions_go_where_they_can_reach_aws_in_two_zones() {
 fn the_stack_reserves_only_what_the_account_can_spare() {
     let reserved = |unreserved| {
         let config =
-            planned(0, None, Found { unreserved_concurrency: Ok(unreserved), ..new_account() }).unwrap().config;
+            planned(0, None, Found { unreserved_concurrency: Ok(unreserved), ..new_account() }).unwrap().wanted.config;
         ["MaxConcurrency", "RevokeConcurrency"].map(|name| config.parameter(name).unwrap_or("default".into()))
     };
     assert_eq!(reserved(103), ["default", "default"]);
@@ -85,7 +86,7 @@ fn the_stack_reserves_only_what_the_account_can_spare() {
 #[test]
 fn only_a_new_stack_on_a_master_with_keys_starts_paused() {
     let dry_run = |keys, is_deployed| {
-        planned(keys, None, Found { is_deployed, ..new_account() }).unwrap().config.parameter("DryRun")
+        planned(keys, None, Found { is_deployed, ..new_account() }).unwrap().wanted.config.parameter("DryRun")
     };
     assert_eq!([dry_run(0, false), dry_run(3, false), dry_run(3, true)], [None, Some("true".into()), None]);
 }
@@ -107,7 +108,7 @@ fn a_samconfig_keeps_its_comments_and_its_other_parameters() {
         parameter_overrides = \"SaltApiUrls=\\\"https://old:8443\\\" RequiredTags=\\\"Team=a b\\\" \
         ParameterKey=KeyWait,ParameterValue=1m\"\n";
     let plan = planned(0, Some(old), new_account()).unwrap();
-    let text = plan.config.to_string();
+    let text = plan.wanted.config.to_string();
     assert!(text.contains("# Ours.") && text.contains("stack_name = \"gate\" # Chosen once."), "{text}");
     let reread = Samconfig::parse(Some(&text)).unwrap();
     let values = ["SaltApiUrls", "RequiredTags", "KeyWait", "CaParameter"].map(|name| reread.parameter(name).unwrap());
@@ -199,6 +200,9 @@ fn a_setting_that_no_longer_exists_stops_nothing_and_is_left_in_the_file() {
     let sam = Samconfig::parse(Some("[default.deploy.parameters]\nparameter_overrides = 'WatchEvents=true'")).unwrap();
     let terraform = Tfvars::parse(Some(r#"{"watch_events": true}"#)).unwrap();
     for config in [Config::Sam(sam), Config::Terraform(terraform)] {
-        assert_eq!(planned_in(config, 0, new_account()).unwrap().config.parameter("WatchEvents").unwrap(), "true");
+        assert_eq!(
+            planned_in(config, 0, new_account()).unwrap().wanted.config.parameter("WatchEvents").unwrap(),
+            "true"
+        );
     }
 }

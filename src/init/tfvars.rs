@@ -16,7 +16,6 @@ pub const FUNCTION_ZIP: &str = "function.zip";
 #[derive(Clone)]
 pub struct Tfvars {
     pub variables: Map<String, Value>,
-    pub is_new: bool,
 }
 
 impl Tfvars {
@@ -24,7 +23,7 @@ impl Tfvars {
         let variables = serde_json::from_str(text.unwrap_or("{}")).map_err(|error| {
             Fault::BadSettings.because(format!("{TFVARS} is not a JSON object ({error}); mend it, or move it away"))
         })?;
-        Ok(Self { variables, is_new: text.is_none() })
+        Ok(Self { variables })
     }
 
     /// As the stack would have it.

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::{config::Config, setup_file::SetupFile};
 use crate::{
-    model::{Fallible, Fault, Kind, StackName, quoted},
-    settings::{self, Given, Settings, items_of},
+    model::{Fallible, Fault, Kind, StackName, quoted, resource_id},
+    settings::{Given, Settings, items_of},
 };
 
 const DEFAULT_STACK: &str = "saltgate";
@@ -24,11 +24,11 @@ pub struct Options {
     pub terraform: bool,
     /// The subnets for the functions, if not those that init finds in the master's VPC
     #[arg(long, value_name = "IDS", value_delimiter = ',', requires = "security_group_ids")]
-    #[arg(value_parser = |text: &str| settings::resource_id(text.trim(), "subnet-"))]
+    #[arg(value_parser = |text: &str| resource_id(text.trim(), "subnet-"))]
     pub subnet_ids: Vec<String>,
     /// With --subnet-ids: the functions' security groups, which the master must let in
     #[arg(long, value_name = "IDS", value_delimiter = ',', requires = "subnet_ids")]
-    #[arg(value_parser = |text: &str| settings::resource_id(text.trim(), "sg-"))]
+    #[arg(value_parser = |text: &str| resource_id(text.trim(), "sg-"))]
     pub security_group_ids: Vec<String>,
     /// Run the functions outside any VPC, for a master with a public address
     #[arg(long, conflicts_with = "subnet_ids")]
@@ -108,9 +108,9 @@ impl Wanted {
         Ok(Self { setup, stack, settings, before, config })
     }
 
-    /// Whether somebody has chosen subnets already, or chosen to have none.
-    pub fn has_network(&self) -> bool {
-        self.config.parameter("SubnetIds").is_some()
+    /// salt-api's.
+    pub fn port(&self) -> u16 {
+        self.setup.url.port_or_known_default().unwrap_or_default()
     }
 
     /// `new` always sets one.
