@@ -7,14 +7,14 @@ use crate::{
     model::{Fallible, OnChange, Overrides, Report, Request, Secrets},
     run::{CurrentRules, Reconciler},
     salt::SaltApi,
-    settings::{self, Described, Settings},
+    settings::{self, Settings},
 };
 
 /// Built once, so that a warm function keeps its logins and connections.
 pub struct App {
     reconciler: Reconciler<SaltApi<Parameters>, Aws>,
     secrets: Secrets,
-    described: Vec<Described>,
+    described: Vec<(&'static str, String)>,
 }
 
 impl App {
@@ -25,11 +25,8 @@ impl App {
             |url| SaltApi::new(url, settings.secrets.clone(), cloud.parameters(), settings.rules.salt_extension);
         let masters = settings.masters.into_iter().map(master).collect();
         let rules = CurrentRules::new(settings.rules, settings.groups_parameter, settings.secrets.credentials.clone());
-        Ok(Self {
-            reconciler: Reconciler::new(masters, cloud, rules),
-            secrets: settings.secrets,
-            described: settings.described,
-        })
+        let reconciler = Reconciler::new(masters, cloud, rules);
+        Ok(Self { reconciler, secrets: settings.secrets, described: settings.described })
     }
 
     pub async fn run(

@@ -4,7 +4,6 @@ use super::finding::Finding;
 use crate::{
     aws::Storage,
     model::{Fallible, Instance, Rules},
-    settings::Described,
 };
 
 /// Settings that do not parse never get this far.
@@ -16,19 +15,9 @@ pub fn settings(rules: &Rules, masters: usize) -> Finding {
     Finding::pass("settings", format!("masters: {masters}; admission: {}", rules.admission))
 }
 
-pub fn setting(Described { name, value, source }: &Described) -> Finding {
-    let value = if value.is_empty() { "not set" } else { value };
-    Finding::pass("setting", format!("{value} ({source})")).about(name)
-}
-
-pub fn inventory(instances: &Fallible<Vec<Instance>>) -> Finding {
-    match instances {
-        Ok(all) => {
-            let live = all.iter().filter(|one| !one.state.is_dead()).count();
-            Finding::pass("inventory", format!("ec2:DescribeInstances lists {}, {live} live", all.len()))
-        }
-        Err(failure) => Finding::fail("inventory", failure.clone()),
-    }
+pub fn inventory(instances: &[Instance]) -> Finding {
+    let live = instances.iter().filter(|one| !one.state.is_dead()).count();
+    Finding::pass("inventory", format!("ec2:DescribeInstances lists {}, {live} live", instances.len()))
 }
 
 pub fn receipts(rules: &Rules, instance: &Instance, rehearsal: Fallible<()>) -> Finding {

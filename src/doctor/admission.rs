@@ -59,14 +59,9 @@ pub fn sample<'a>(rules: &Rules, inventory: &'a Inventory, waiting: &[&Instance]
     let waiting = std::collections::HashSet::<_>::from_iter(waiting.iter().map(|one| &one.id));
     let mut all = Vec::from_iter(inventory.instances.values().filter(|one| needs_console_proof(rules, one)));
     all.sort_by_key(|one| Reverse(one.started));
-    let those = |waits| {
-        all.iter()
-            .filter(|one| waiting.contains(&one.id) == waits)
-            .map(move |one| (*one, waits))
-            .take(SAMPLE)
-            .collect::<Vec<_>>()
-    };
-    [those(true), those(false)].concat()
+    let all = all.iter().map(|one| (*one, waiting.contains(&one.id)));
+    let those = |waits| all.clone().filter(move |one| one.1 == waits).take(SAMPLE);
+    those(true).chain(those(false)).collect()
 }
 
 pub fn proofs(read: &[((&Instance, bool), Fallible<Console>)]) -> Option<Finding> {

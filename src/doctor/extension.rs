@@ -2,38 +2,31 @@
 
 use super::finding::Finding;
 use crate::{
-    model::{Fallible, Rules, quoted, some_of},
+    model::{Rules, quoted, some_of},
     salt::Setup,
 };
 
 const CHECK: &str = "extension";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub fn judge(setup: &Fallible<Setup>) -> Vec<Finding> {
-    let setup = match setup {
-        Ok(setup) => setup,
-        Err(failure) => return vec![Finding::fail(CHECK, failure.clone())],
-    };
+pub fn judge(setup: &Setup) -> Vec<Finding> {
     let version = quoted(&setup.version);
-    let warnings = [
-        (
-            setup.version != VERSION,
-            format!("the extension is version {version}, and saltgate is {VERSION}"),
-            "run this release's setup-master.sh on the master",
-        ),
-        (
-            !setup.ext_pillar,
-            "ext_pillar lacks saltgate, so the pillar has no facts, and a minion can put its own under that key".into(),
-            "add `- saltgate: {}` to the master's ext_pillar, and restart salt-master",
-        ),
-        (
-            !setup.rotate_aes_key,
-            "rotate_aes_key is off, so a revoked minion that still runs can go on reading jobs".into(),
-            "set rotate_aes_key: True on the master",
-        ),
-    ];
-    let warnings = warnings.into_iter().filter(|one| one.0).map(|(_, detail, fix)| Finding::warn(CHECK, detail, fix));
-    [Finding::pass(CHECK, format!("version {version} answers"))].into_iter().chain(warnings).collect()
+    let mut findings = vec![Finding::pass(CHECK, format!("version {version} answers"))];
+    let mut warn = |detail: &str, fix: &str| findings.push(Finding::warn(CHECK, detail, fix));
+    if setup.version != VERSION {
+        let detail = format!("the extension is version {version}, and saltgate is {VERSION}");
+        warn(&detail, "run this release's setup-master.sh on the master");
+    }
+    if !setup.ext_pillar {
+        let detail =
+            "ext_pillar lacks saltgate, so the pillar has no facts, and a minion can put its own under that key";
+        warn(detail, "add `- saltgate: {}` to the master's ext_pillar, and restart salt-master");
+    }
+    if !setup.rotate_aes_key {
+        let detail = "rotate_aes_key is off, so a revoked minion that still runs can go on reading jobs";
+        warn(detail, "set rotate_aes_key: True on the master");
+    }
+    findings
 }
 
 pub fn auto_accept(Setup { auto_accept, .. }: &Setup) -> Option<Finding> {

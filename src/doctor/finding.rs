@@ -63,12 +63,8 @@ pub fn skipped(names: &[&'static str], needed: &str) -> Vec<Finding> {
 
 pub fn report(findings: Vec<Finding>) -> Report {
     let (checks, failures): (Vec<_>, Vec<_>) = findings.into_iter().map(|one| (one.check, one.failure)).unzip();
-    Report {
-        dry_run: true,
-        checks: Some(checks),
-        errors: failures.into_iter().flatten().collect(),
-        ..Report::default()
-    }
+    let errors = failures.into_iter().flatten().collect();
+    Report { dry_run: true, checks: Some(checks), errors, ..Report::default() }
 }
 
 /// Where to act. The failure's own message, which is the check's detail, has the particulars.

@@ -27,18 +27,16 @@ pub fn judge(rules: &Rules, scopes: &[(&Scope, Fallible<Groups>)]) -> Vec<Findin
     }
     let mut found = BTreeSet::new();
     for (scope, groups) in scopes {
-        findings.push(
-            match groups {
-                Ok(groups) => {
-                    found.extend(groups.iter().flat_map(|group| &group.1).map(|hook| hook.name.to_ascii_lowercase()));
-                    let served = groups.iter().filter(|group| group.1.iter().any(|hook| rules.answers(hook)));
-                    let served = Some(some_of(served.map(|group| quoted(&group.0)))).filter(|names| !names.is_empty());
-                    Finding::pass(CHECK, format!("groups with a listed hook: {}", served.as_deref().unwrap_or("none")))
-                }
-                Err(failure) => Finding::fail(CHECK, failure.clone()),
+        let finding = match groups {
+            Ok(groups) => {
+                found.extend(groups.iter().flat_map(|group| &group.1).map(|hook| hook.name.to_ascii_lowercase()));
+                let served = groups.iter().filter(|group| group.1.iter().any(|hook| rules.answers(hook)));
+                let served = Some(some_of(served.map(|group| quoted(&group.0)))).filter(|names| !names.is_empty());
+                Finding::pass(CHECK, format!("groups with a listed hook: {}", served.as_deref().unwrap_or("none")))
             }
-            .in_scope(scope),
-        );
+            Err(failure) => Finding::fail(CHECK, failure.clone()),
+        };
+        findings.push(finding.in_scope(scope));
     }
     let missing = some_of(rules.lifecycle_hooks.iter().filter(|name| !found.contains(&name.to_ascii_lowercase())));
     if !missing.is_empty() && scopes.iter().all(|scope| scope.1.is_ok()) {

@@ -33,14 +33,13 @@ use crate::{
     aws::{Aws, Parameters},
     clock::Clock,
     model::{
-        Console, Fallible, Instance, Inventory, Keys, MinionId, Overrides, Query, Report, Request, Rules, Scope,
-        Secrets, Watched, some_of,
+        Fallible, Instance, Inventory, Keys, MinionId, Overrides, Query, Report, Request, Rules, Scope, Secrets,
+        Watched, some_of,
     },
     observe::{Timeout, ask_each},
     ports::{AutoScaling, Cloud, Detail, Master},
     run::{CurrentRules, Reconciler},
     salt::{self, SaltApi},
-    settings::Described,
 };
 
 type Salt = SaltApi<Parameters>;
@@ -52,13 +51,13 @@ const ON_A_MASTER: [&str; 10] =
 pub async fn examine(
     reconciler: &Reconciler<Salt, Aws>,
     secrets: &Secrets,
-    described: &[Described],
+    described: &[(&str, String)],
     overrides: &Overrides,
     clock: Clock,
 ) -> Report {
     let Reconciler { masters, cloud, rules: current @ CurrentRules { stack, parameter, .. }, .. } = reconciler;
     let mut findings = vec![account::settings(stack, masters.len())];
-    findings.extend(described.iter().map(account::setting));
+    findings.extend(described.iter().map(|(name, value)| Finding::pass("setting", value).about(name)));
     let receipt_key = current.receipt_key(cloud, clock).await;
     // Without its groups, the rest of a stack can still be examined.
     let (rules, of_stored) =
@@ -74,7 +73,8 @@ pub async fn examine(
     let (inventory, can_log_in) = match clock.bound_aws(identity(cloud)).await {
         Ok((home, scopes)) => {
             findings.push(Finding::pass("identity", format!("account {} in {}", home.account, home.region)));
-            let inventory = read_inventory(cloud, rules, &scopes, clock, &mut findings).await;
+            let (inventory, of_scopes) = read_inventory(cloud, rules, &scopes, clock).await;
+            findings.extend(of_scopes);
             watched = scopes;
             (inventory, parameters(cloud, secrets, &mut findings).await)
         }
@@ -90,7 +90,8 @@ pub async fn examine(
         findings.extend(groups::judge(rules, &watched, &inventory));
     }
     if !rules.lifecycle_hooks.is_empty() && !watched.is_empty() {
-        findings.extend(hooks::judge(rules, &auto_scaling_groups(cloud, &watched, clock).await));
+        findings
+            .extend(hooks::judge(rules, &in_each(&watched, clock, async |scope| hooks_in(cloud, scope).await).await));
     }
     let checks =
         MasterChecks { rules, inventory: &inventory, joined: RefCell::default(), waiting: RefCell::default(), clock };
@@ -105,7 +106,9 @@ pub async fn examine(
     });
     findings.extend(join_all(of_masters).await.into_iter().flatten());
     let sample = admission::sample(rules, &inventory, &checks.waiting.take());
-    findings.extend(admission::proofs(&consoles(cloud, sample, clock).await));
+    let console = async |one: &Instance| clock.bound_aws(cloud.console(&one.scope, &one.id)).await;
+    let consoles = join_all(sample.into_iter().map(async |one| (one, console(one.0).await))).await;
+    findings.extend(admission::proofs(&consoles));
     findings.extend(extension::unused_roles(rules));
     findings.push(keys::guessable(rules));
     let has_groups = parameter.is_some() || overrides.groups.is_some();
@@ -118,59 +121,39 @@ async fn identity(cloud: &Aws) -> Fallible<(Scope, Vec<Scope>)> {
     unlisted.map_or(Ok((home, scopes)), Err)
 }
 
-async fn read_inventory(
-    cloud: &Aws,
-    rules: &Rules,
+async fn in_each<T>(
     scopes: &[Scope],
     clock: Clock,
-    findings: &mut Vec<Finding>,
-) -> Inventory {
-    let mut inventory = Inventory { complete: true, ..Inventory::default() };
-    let scopes = Vec::from_iter(scopes.iter().map(|scope| (scope, ())));
-    let ask = async |scope: &Scope, (): &()| {
-        let instances = cloud.instances(scope, &Query::All).await;
-        let receipts = match &instances {
-            Ok(instances) => receipts(cloud, rules, instances).await,
-            Err(_) => Finding::skip("receipts", "needs the inventory"),
-        };
-        (instances, receipts)
-    };
-    for (&(scope, ()), answer) in scopes.iter().zip(ask_each(&scopes, Timeout::Full, clock, ask).await) {
-        let too_slow = || (Err(scope.too_slow()), Finding::skip("receipts", "needs the inventory"));
-        let (instances, receipts) = answer.unwrap_or_else(too_slow);
-        findings.extend([account::inventory(&instances), receipts].map(|finding| finding.in_scope(scope)));
-        match instances {
-            Ok(instances) => inventory.instances.extend(instances.into_iter().map(|one| (one.id.clone(), one))),
-            Err(_) => inventory.failed_scopes.extend([scope.clone()]),
-        }
-    }
-    inventory
-}
-
-async fn auto_scaling_groups<'a>(
-    cloud: &Aws,
-    scopes: &'a [Scope],
-    clock: Clock,
-) -> Vec<(&'a Scope, Fallible<hooks::Groups>)> {
-    let ask = async |scope: &Scope, (): &()| {
-        let mut groups = Vec::new();
-        for name in BTreeSet::from_iter(cloud.members(scope, None).await?.into_iter().map(|member| member.group)) {
-            let hooks = cloud.hooks(scope, &name).await?;
-            groups.push((name, hooks));
-        }
-        Ok(groups)
-    };
-    let answers = ask_each(&Vec::from_iter(scopes.iter().map(|scope| (scope, ()))), Timeout::Full, clock, ask).await;
+    ask: impl AsyncFn(&Scope) -> Fallible<T>,
+) -> Vec<(&Scope, Fallible<T>)> {
+    let questions = Vec::from_iter(scopes.iter().map(|scope| (scope, ())));
+    let answers = ask_each(&questions, Timeout::Full, clock, async |scope, ()| ask(scope).await).await;
     scopes.iter().zip(answers).map(|(scope, answer)| (scope, answer.unwrap_or_else(|| Err(scope.too_slow())))).collect()
 }
 
-async fn consoles<'a>(
-    cloud: &Aws,
-    sample: Vec<(&'a Instance, bool)>,
-    clock: Clock,
-) -> Vec<((&'a Instance, bool), Fallible<Console>)> {
-    join_all(sample.into_iter().map(async |one| (one, clock.bound_aws(cloud.console(&one.0.scope, &one.0.id)).await)))
-        .await
+async fn read_inventory(cloud: &Aws, rules: &Rules, scopes: &[Scope], clock: Clock) -> (Inventory, Vec<Finding>) {
+    let (mut inventory, mut findings) = (Inventory { complete: true, ..Inventory::default() }, Vec::new());
+    let ask = async |scope: &Scope| {
+        let instances = cloud.instances(scope, &Query::All).await?;
+        Ok(([account::inventory(&instances), receipts(cloud, rules, &instances).await], instances))
+    };
+    for (scope, answer) in in_each(scopes, clock, ask).await {
+        let (found, instances) = answer.unwrap_or_else(|failure| {
+            inventory.failed_scopes.extend([scope.clone()]);
+            ([Finding::fail("inventory", failure), Finding::skip("receipts", "needs the inventory")], Vec::new())
+        });
+        findings.extend(found.map(|finding| finding.in_scope(scope)));
+        inventory.instances.extend(instances.into_iter().map(|one| (one.id.clone(), one)));
+    }
+    (inventory, findings)
+}
+
+async fn hooks_in(cloud: &Aws, scope: &Scope) -> Fallible<hooks::Groups> {
+    let mut groups = Vec::new();
+    for name in BTreeSet::from_iter(cloud.members(scope, None).await?.into_iter().map(|member| member.group)) {
+        groups.push((name.clone(), cloud.hooks(scope, &name).await?));
+    }
+    Ok(groups)
 }
 
 async fn receipts(cloud: &Aws, rules: &Rules, instances: &[Instance]) -> Finding {
@@ -229,20 +212,22 @@ impl MasterChecks<'_> {
         found.push(flood.map_or_else(|| api::speed(took, listing.len()), |flood| Finding::fail("speed", flood)));
         let mut settings_that_accept = None;
         if let Some(extension) = master.extension() {
-            let setup = self.clock.bound_salt(extension.setup()).await;
-            found.extend(extension::judge(&setup));
-            found.extend(setup.iter().filter(|_| !self.rules.lifecycle_hooks.is_empty()).map(hooks::states));
-            settings_that_accept = setup.as_ref().ok().and_then(extension::auto_accept);
+            match self.clock.bound_salt(extension.setup()).await {
+                Ok(setup) => {
+                    found.extend(extension::judge(&setup));
+                    found.extend((!self.rules.lifecycle_hooks.is_empty()).then(|| hooks::states(&setup)));
+                    settings_that_accept = extension::auto_accept(&setup);
+                }
+                Err(failure) => found.push(Finding::fail("extension", failure)),
+            }
         }
         if self.inventory.complete && self.inventory.failed_scopes.is_empty() {
             let sorted = coverage::KeyOwners::new(self.rules, self.inventory, &listing);
             found.extend(sorted.judge());
             self.waiting.borrow_mut().extend(admission::waiting(self.rules, &sorted, &listing));
             self.joined.borrow_mut().extend(sorted.joined(&listing));
-            found.push(
-                settings_that_accept
-                    .unwrap_or_else(|| keys::auto_accept(self.rules, &sorted, &listing, self.clock.now())),
-            );
+            let signs = || keys::auto_accept(self.rules, &sorted, &listing, self.clock.now());
+            found.push(settings_that_accept.unwrap_or_else(signs));
         } else {
             found.extend(skipped(&["templates", "auto_accept"], "the whole inventory"));
         }

@@ -22,14 +22,6 @@ struct Value {
     source: String,
 }
 
-/// A setting, fit to be shown.
-#[derive(Debug)]
-pub struct Described {
-    pub name: &'static str,
-    pub value: String,
-    pub source: String,
-}
-
 impl Given {
     /// A flag beats the variable, which beats the default. Empty means unset.
     pub fn gather(flag: impl Fn(&Spec) -> Option<String>) -> Self {
@@ -67,13 +59,12 @@ impl Given {
         self
     }
 
-    /// Call it only once the values have been accepted.
-    pub(super) fn describe(&self) -> Vec<Described> {
-        let describe = |spec: &Spec| {
-            let Value { text, source } = &self.0[spec.name];
-            let is_hidden = matches!(spec.kind, Kind::Secret(_)) && !text.is_empty();
-            let value = if is_hidden { "(hidden)".into() } else { text.clone() };
-            Described { name: spec.name, value, source: source.clone() }
+    /// Each name with its value and source, fit to be shown. Call it only once the values have been accepted.
+    pub(super) fn describe(&self) -> Vec<(&'static str, String)> {
+        let describe = |spec: &Spec| match &self.0[spec.name] {
+            Value { text, source } if text.is_empty() => (spec.name, format!("not set ({source})")),
+            Value { source, .. } if matches!(spec.kind, Kind::Secret(_)) => (spec.name, format!("(hidden) ({source})")),
+            Value { text, source } => (spec.name, format!("{text} ({source})")),
         };
         SPECS.iter().map(describe).collect()
     }
@@ -97,13 +88,8 @@ impl Given {
     }
 
     pub(super) fn list<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Fallible<Vec<T>> {
-        let text = self.text(name);
-        let mut items = Vec::new();
-        for item in items_of(text) {
-            if !items.contains(&item) {
-                items.push(item);
-            }
-        }
+        let (text, mut seen) = (self.text(name), std::collections::HashSet::new());
+        let items = Vec::from_iter(items_of(text).filter(|item| seen.insert(*item)));
         // Such as "$A,$B" with neither set, which must not pass for "no limit".
         if items.is_empty() && !text.is_empty() {
             return Err(self.refuse(name, text, "at least one item between the commas"));

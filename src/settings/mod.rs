@@ -7,19 +7,19 @@ mod values;
 
 use std::collections::HashSet;
 
-pub use given::{Described, Given, STACK, STACK_NAME, items_of, stray_variables, variable_names};
+pub use given::{Given, STACK, STACK_NAME, items_of, stray_variables, variable_names};
 use globset::GlobSet;
 use url::Url;
-pub use values::{master_url, resource_id};
+pub use values::master_url;
 
-use crate::model::{Accounts, Admission, Fallible, Fault, Policy, Rules, Secrets, Templates, Watch, switch};
+use crate::model::{Accounts, Admission, Fallible, Fault, Policy, Rules, Secrets, Template, Templates, Watch, switch};
 
 #[derive(Debug)]
 pub struct Settings {
     pub masters: Vec<Url>,
     pub secrets: Secrets,
     pub groups_parameter: Option<String>,
-    pub described: Vec<Described>,
+    pub described: Vec<(&'static str, String)>,
     pub preseed_path: String,
     pub rules: Rules,
 }
@@ -43,14 +43,9 @@ impl Settings {
             return Err(given.refuse("GroupsParameter", "", "another parameter than the one that holds the login"));
         }
         // The keys of a template for an unwatched account would all look like orphans.
-        if let Some(template) =
-            rules.templates.0.iter().find(|one| one.account.as_ref().is_some_and(|id| rules.watch.rules_out(id)))
-        {
-            return Err(given.refuse(
-                "MinionIdTemplates",
-                &template.to_string(),
-                "an account that is watched after the @",
-            ));
+        let is_unwatched = |one: &&Template| one.account.as_ref().is_some_and(|id| rules.watch.rules_out(id));
+        if let Some(template) = rules.templates.0.iter().find(is_unwatched).map(ToString::to_string) {
+            return Err(given.refuse("MinionIdTemplates", &template, "an account that is watched after the @"));
         }
         Ok(Self {
             masters,
@@ -93,9 +88,8 @@ fn watch(given: &Given) -> Fallible<Watch> {
         Accounts::Organization
     } else {
         let account = |text: &str| text.parse().map_err(|_| "account ids of 12 digits, or the word organization alone");
-        Some(given.list("Accounts", account)?)
-            .filter(|listed| !listed.is_empty())
-            .map_or(Accounts::Own, Accounts::Listed)
+        let listed = given.list("Accounts", account)?;
+        if listed.is_empty() { Accounts::Own } else { Accounts::Listed(listed) }
     };
     Ok(Watch {
         accounts,
