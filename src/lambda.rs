@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     app::App,
     clock::Clock,
-    model::{Fallible, Operator, Overrides, Report, some_of},
+    model::{Fallible, Overrides, Report, some_of},
     output::{self, log, metrics},
     payload::{self, Envelope},
     settings::{Given, STACK_NAME, Settings},
@@ -41,11 +41,7 @@ async fn handle(app: &Fallible<App>, event: LambdaEvent<Value>) -> Result<Report
     let clock = Clock::starting_at(Timestamp::now()).ending_in(time_left.saturating_sub(TIME_TO_REPORT));
     // `--stack` wants the report also after a failure. Everyone else needs the invocation to fail.
     let wants_report = Envelope::is(&event.payload);
-    let mut report = match wants_report.then(|| Envelope::open(&event.payload)) {
-        None => run(app, &event.payload, &Overrides::default(), None, clock).await,
-        Some(Ok((payload, overrides, operator))) => run(app, &payload, &overrides, Some(&operator), clock).await,
-        Some(Err(failure)) => Report::failed(failure),
-    };
+    let mut report = run(app, event.payload, clock).await.unwrap_or_else(Report::failed);
     if let Some(first) = report.errors.first() {
         log::failed(report.clone());
         if !wants_report {
@@ -56,16 +52,14 @@ async fn handle(app: &Fallible<App>, event: LambdaEvent<Value>) -> Result<Report
     Ok(report)
 }
 
-async fn run(
-    app: &Fallible<App>,
-    payload: &Value,
-    overrides: &Overrides,
-    operator: Option<&Operator>,
-    clock: Clock,
-) -> Report {
-    let requests = payload::from_value(payload);
+async fn run(app: &Fallible<App>, payload: Value, clock: Clock) -> Fallible<Report> {
+    let (payload, overrides, operator) = match Envelope::is(&payload) {
+        true => Envelope::open(&payload).map(|(inner, overrides, operator)| (inner, overrides, Some(operator)))?,
+        false => (payload, Overrides::default(), None),
+    };
+    let (requests, operator) = (payload::from_value(&payload), operator.as_ref());
     let report = match (app, &requests) {
-        (Ok(app), Ok(requests)) => app.run(requests, overrides, &|change| log::decision(change, operator), clock).await,
+        (Ok(app), Ok(requests)) => app.run(requests, &overrides, &|one| log::audit(one, operator, false), clock).await,
         (Err(failure), _) | (_, Err(failure)) => Report::failed(failure.clone()),
     };
     log::findings(&report, operator);
@@ -74,5 +68,5 @@ async fn run(
         let stack = std::env::var(STACK_NAME).ok().filter(|name| !name.is_empty());
         metrics::emit(&report, &requests.unwrap_or_default(), stack.as_deref());
     }
-    report
+    Ok(report)
 }

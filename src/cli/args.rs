@@ -1,14 +1,9 @@
 //! The commands and their options.
 
-use std::{
-    env,
-    ffi::OsString,
-    fmt::Display,
-    path::{Path, PathBuf},
-    str::FromStr,
-};
+use std::{env, ffi::OsString, fmt::Display, path::PathBuf, str::FromStr};
 
-use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand, arg, value_parser};
+use serde::Serialize;
 
 use crate::{
     init,
@@ -59,7 +54,9 @@ pub enum Command {
 }
 
 /// The commands that end in a report.
-#[derive(Subcommand)]
+// Each becomes the Lambda function's payload, so that it means the same here and in a stack.
+#[derive(Subcommand, Serialize)]
+#[serde(tag = "action", rename_all = "lowercase")]
 pub enum Run {
     /// Show how many keys are in, and what needs a person
     #[command(after_help = "Example:\n  saltgate status --stack saltgate")]
@@ -76,16 +73,12 @@ pub enum Run {
         /// Only the instances of these groups
         #[arg(long = "group", value_name = "GROUP", value_delimiter = ',')]
         groups: Vec<String>,
-        #[command(flatten)]
-        file: GroupsFile,
     },
     /// Show every check on one minion or instance
     #[command(after_help = "Example:\n  saltgate explain web1")]
     Explain {
         /// A minion id or an instance id
         id: String,
-        #[command(flatten)]
-        file: GroupsFile,
     },
     /// Accept one pending key, despite its instance's age, a missing proof or an older receipt
     #[command(after_help = "Example:\n  saltgate admit i-0abc123def4567890 --note 'rebuilt by hand'")]
@@ -98,8 +91,6 @@ pub enum Run {
         /// Whose key it is, for a name that AWS does not know, such as EC2AMAZ-Q7R2K9D; also ties an accepted key
         #[arg(long, value_name = "INSTANCE_ID", value_parser = expecting(InstanceId::from_str))]
         instance: Option<InstanceId>,
-        #[command(flatten)]
-        note: Note,
     },
     /// Delete the named keys, if they are still orphans
     #[command(after_help = "Example:\n  saltgate prune i-0abc123def4567890 i-2ca045a7")]
@@ -107,85 +98,44 @@ pub enum Run {
         /// The minion ids
         #[arg(required = true)]
         ids: Vec<MinionId>,
-        #[command(flatten)]
-        note: Note,
     },
     /// Run a waiting instance's failed launch states again
     #[command(after_help = "Example:\n  saltgate retry i-0abc123def4567890")]
     Retry {
         /// A minion id or an instance id
         id: MinionId,
-        #[command(flatten)]
-        note: Note,
     },
     /// Show what a sweep would do
     #[command(after_help = "Example:\n  saltgate plan --minion-id-templates '{private_dns}'")]
-    Plan {
-        #[command(flatten)]
-        file: GroupsFile,
-    },
+    Plan,
     /// Settle every key: accept, revoke and adopt
     #[command(after_help = "Example:\n  saltgate sweep --prune-orphans --max-prune 25")]
     Sweep {
         /// Take roles from any number of minions, despite MaxRoleLoss
         #[arg(long)]
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
         allow_role_loss: bool,
-        #[command(flatten)]
-        note: Note,
     },
     /// Check the settings, AWS and the master, and change nothing
     #[command(after_help = "Example:\n  saltgate doctor --all")]
     Doctor {
         /// Show the checks that passed or were skipped, too
         #[arg(long)]
+        #[serde(skip)]
         all: bool,
-        #[command(flatten)]
-        file: GroupsFile,
     },
     /// Handle a payload as the Lambda function would
     #[command(after_help = "Example:\n  saltgate invoke events/running.json --dry-run")]
     Invoke {
         /// An EC2 state-change event or a lifecycle action, bare or as a queue or a failure record holds it; - is standard input
         file: PathBuf,
-        #[command(flatten)]
-        note: Note,
     },
 }
 
-#[derive(Args)]
-pub struct Note {
-    /// Why you do this, for the log
-    #[arg(long, value_name = "TEXT", value_parser = expecting(payload::note))]
-    note: Option<String>,
-}
-
-#[derive(Args)]
-pub struct GroupsFile {
-    /// Go by the groups in this file, in place of the stored ones
-    #[arg(long, value_name = "FILE")]
-    groups_file: Option<PathBuf>,
-}
-
-impl Run {
-    pub fn groups_file(&self) -> Option<&Path> {
-        match self {
-            Self::List { file, .. } | Self::Explain { file, .. } | Self::Plan { file } | Self::Doctor { file, .. } => {
-                file.groups_file.as_deref()
-            }
-            _ => None,
-        }
-    }
-
-    pub fn note(&self) -> Option<&str> {
-        match self {
-            Self::Admit { note, .. }
-            | Self::Prune { note, .. }
-            | Self::Retry { note, .. }
-            | Self::Sweep { note, .. }
-            | Self::Invoke { note, .. } => note.note.as_deref(),
-            _ => None,
-        }
-    }
+/// The options that `with_shared_option` gives to several commands.
+pub struct Shared {
+    pub groups_file: Option<PathBuf>,
+    pub note: Option<String>,
 }
 
 /// The errors of saltgate's parsers finish the sentence "expected …", so this puts that word before them.
@@ -194,7 +144,7 @@ fn expecting<T, E: Display>(parse: fn(&str) -> Result<T, E>) -> impl Fn(&str) ->
 }
 
 /// Ends the program on a usage error, and after `--help`.
-pub fn parse() -> (Cli, Given) {
+pub fn parse() -> (Cli, Shared, Given) {
     let mut interface = interface().mut_subcommands(with_hidden_settings).mut_subcommand("init", with_init_wording);
     let matches = interface.try_get_matches_from_mut(env::args_os()).unwrap_or_else(|error| {
         // A usage error quotes the argument, which may be a stranger's id. Escaped, it fails in the same way.
@@ -202,11 +152,24 @@ pub fn parse() -> (Cli, Given) {
         interface.try_get_matches_from_mut(escaped).err().unwrap_or(error).exit()
     });
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    (cli, Given::gather(|spec| matches.get_one::<String>(spec.name).cloned()))
+    let own = matches.subcommand().map_or(&matches, |(_, own)| own);
+    let groups_file = own.try_get_one("groups-file").unwrap_or_default().cloned();
+    let shared = Shared { groups_file, note: own.try_get_one("note").unwrap_or_default().cloned() };
+    (cli, shared, Given::gather(|spec| matches.get_one::<String>(spec.name).cloned()))
 }
 
 pub fn interface() -> clap::Command {
-    Cli::command().args(SPECS.iter().map(flag))
+    Cli::command().args(SPECS.iter().map(flag)).mut_subcommands(with_shared_option)
+}
+
+fn with_shared_option(command: clap::Command) -> clap::Command {
+    let file = arg!(--"groups-file" <FILE> "Go by the groups in this file, in place of the stored ones");
+    let note = arg!(--note <TEXT> "Why you do this, for the log");
+    match command.get_name() {
+        "list" | "explain" | "plan" | "doctor" => command.arg(file.value_parser(value_parser!(PathBuf))),
+        "admit" | "prune" | "retry" | "sweep" | "invoke" => command.arg(note.value_parser(expecting(payload::note))),
+        _ => command,
+    }
 }
 
 /// A command takes every setting, but its help shows only its own options and `--dry-run`.

@@ -12,11 +12,10 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::{
-    args::{Cli, Command, Run},
+    args::{Cli, Command, Run, Shared},
     remote::Answer,
 };
 use crate::{
@@ -24,20 +23,22 @@ use crate::{
     clock::Clock,
     groups, init,
     model::{Failure, Fallible, Fault, Overrides, Report, Request, StackName, quoted},
-    output::{Progress, log, people},
+    output::{log, people},
     payload,
     settings::{Given, STACK, Settings},
 };
 
 pub async fn run() -> ExitCode {
-    let (Cli { command, stack, json }, given) = args::parse();
+    let (Cli { command, stack, json }, shared, given) = args::parse();
     let named = stack.clone();
     let stack = stack.map_or_else(stack_from_environment, |stack| Ok(Some(stack)));
     let (report, printed) = match command {
         Command::Run(command) => {
-            let (answer, requests) = ask(&command, stack, &given).await;
+            let (answer, requests) = ask(&command, shared, stack, &given).await;
             let printed = print(&answer, &requests, &command, json);
-            notes(&answer.report, &requests, named.filter(|_| !json), &given).for_each(people::print_note);
+            for note in notes(&answer.report, &requests, named.filter(|_| !json), &given).iter().flatten() {
+                let _ = writeln!(io::stderr(), "note: {note}");
+            }
             (answer.report, printed)
         }
         Command::Init(options) => {
@@ -70,26 +71,30 @@ pub async fn run() -> ExitCode {
 }
 
 /// Runs a command, here or in a stack.
-async fn ask(command: &Run, stack: Fallible<Option<StackName>>, given: &Given) -> (Answer, Vec<Request>) {
+async fn ask(
+    command: &Run,
+    shared: Shared,
+    stack: Fallible<Option<StackName>>,
+    given: &Given,
+) -> (Answer, Vec<Request>) {
     let payload = payload_of(command);
     let requests = payload.as_ref().map(|(_, requests)| requests.clone()).unwrap_or_default();
-    let progress = Progress::start("Asking AWS and the master".into());
-    log::start_plain(&progress);
+    let progress = log::start_plain("Asking AWS and the master");
     let answer = async {
-        let groups = command.groups_file().map(groups::load).transpose()?;
+        let (groups, note) = (shared.groups_file.as_deref().map(groups::load).transpose()?, shared.note.as_deref());
         match stack? {
-            Some(stack) => remote::run(&stack, payload?.0, groups, given, command.note()).await,
+            Some(stack) => remote::run(&stack, payload?.0, groups, given, note).await,
             None => {
                 let (settings, (_, requests)) = (Settings::new(given)?, payload?);
                 let (app, clock) = (App::new(settings).await?, Clock::starting_at(Timestamp::now()));
                 let overrides = Overrides { dry_run: false, groups };
-                let report = app.run(&requests, &overrides, &|change| log::change(change, command.note()), clock).await;
+                let report = app.run(&requests, &overrides, &|change| log::change(change, note), clock).await;
                 Ok(Answer { report, json: None })
             }
         }
     };
     let answer = answer.await.unwrap_or_else(|failure| Answer { report: Report::failed(failure), json: None });
-    progress.end();
+    progress.finish_and_clear();
     (answer, requests)
 }
 
@@ -101,8 +106,8 @@ fn print(Answer { report, json: theirs }: &Answer, requests: &[Request], command
     }
     let printed = match theirs {
         _ if !json => people::print(report, requests, matches!(command, Run::Doctor { all: true, .. })),
-        Some(theirs) => print_json(theirs),
-        None => print_json(report),
+        Some(theirs) => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(theirs)?),
+        None => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(report)?),
     };
     if !is_doctor {
         people::print_failures(report);
@@ -111,44 +116,21 @@ fn print(Answer { report, json: theirs }: &Answer, requests: &[Request], command
 }
 
 /// Notes that depend on how the command was given, which the report does not know.
-fn notes(
-    report: &Report,
-    requests: &[Request],
-    named: Option<StackName>,
-    given: &Given,
-) -> impl Iterator<Item = String> {
+fn notes(report: &Report, requests: &[Request], named: Option<StackName>, given: &Given) -> [Option<String>; 2] {
     let wants_to_write = !requests.iter().all(Request::only_reads) && given.is_dry_run() != Ok(true);
     let paused = (report.dry_run && wants_to_write).then(|| "the stack is paused; deploy it with DryRun=false".into());
     let has_commands =
         report.decisions.iter().any(|one| one.fix.is_some()) || report.hooks.iter().any(|one| one.fix.is_some());
     let stack = named.filter(|stack| has_commands && stack_from_environment().ok().flatten().as_ref() != Some(stack));
     let stack = stack.map(|stack| format!("to paste these commands as they are, first run: export {STACK}={stack}"));
-    paused.into_iter().chain(stack)
+    [paused, stack]
 }
 
-/// Each command becomes the Lambda function's payload, so that it means the same here and in a stack.
 fn payload_of(command: &Run) -> Fallible<(Value, Vec<Request>)> {
-    let value = match command {
-        Run::Invoke { file, .. } => return read_payload(file),
-        Run::Status => json!({"action": "status"}),
-        Run::List { actions, reasons, groups, .. } => {
-            json!({"action": "list", "actions": actions, "reasons": reasons, "groups": groups})
-        }
-        Run::Explain { id, .. } => json!({"action": "explain", "id": id}),
-        Run::Admit { id, fingerprint, instance, .. } => {
-            json!({"action": "admit", "id": id, "fingerprint": fingerprint, "instance": instance})
-        }
-        Run::Prune { ids, .. } => json!({"action": "prune", "ids": ids}),
-        Run::Retry { id, .. } => json!({"action": "retry", "id": id}),
-        Run::Plan { .. } => json!({"action": "plan"}),
-        Run::Sweep { allow_role_loss: true, .. } => json!({"action": "sweep", "allow_role_loss": true}),
-        Run::Sweep { .. } => json!({"action": "sweep"}),
-        Run::Doctor { .. } => json!({"action": "doctor"}),
+    let Run::Invoke { file: path } = command else {
+        let value = json!(command);
+        return payload::from_value(&value).map(|requests| (value, requests));
     };
-    payload::from_value(&value).map(|requests| (value, requests))
-}
-
-fn read_payload(path: &Path) -> Fallible<(Value, Vec<Request>)> {
     let (name, payload) = if path == Path::new("-") {
         ("standard input".into(), payload::read(io::stdin()))
     } else {
@@ -164,11 +146,4 @@ fn stack_from_environment() -> Fallible<Option<StackName>> {
     let text = text.to_string_lossy();
     let stack = (!text.trim().is_empty()).then(|| text.parse()).transpose();
     stack.map_err(|expected| Fault::BadSettings.because(format!("{STACK} is {}; expected {expected}", quoted(&text))))
-}
-
-fn print_json(report: &impl Serialize) -> io::Result<()> {
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    serde_json::to_writer_pretty(&mut out, report)?;
-    writeln!(out)?;
-    out.flush()
 }

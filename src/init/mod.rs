@@ -34,7 +34,7 @@ use self::{
 use crate::{
     aws::Caller,
     model::{Failure, Fallible, Fault, StackName},
-    output::{Progress, log},
+    output::log,
     settings::Given,
 };
 
@@ -44,10 +44,9 @@ pub async fn run(options: &Options, stack: Option<StackName>, given: &Given) -> 
     let wanted = Wanted::new(setup, config, stack, given, options)?;
     let aws = Caller::from_environment().await?;
 
-    let progress = Progress::start("Looking at the account".into());
-    log::start_plain(&progress);
+    let progress = log::start_plain("Looking at the account");
     let found = look(&aws, &wanted, options).await;
-    progress.end();
+    progress.finish_and_clear();
 
     let plan = plan::make(wanted, found?)?;
     say(&show::plan(&plan))?;

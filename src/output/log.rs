@@ -1,48 +1,69 @@
 //! The log, on standard error: JSON lines in Lambda, plain ones elsewhere.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    time::Duration,
+};
 
+use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::{Value, json};
-use tracing::{Level, Metadata};
-use tracing_subscriber::{
-    filter::{Targets, filter_fn},
-    fmt,
-    prelude::*,
-};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use super::{
-    fit::{printable, shorten},
-    progress::{Place, Progress},
-};
-use crate::{
-    model::Change,
-    model::{Decision, HookDecision, HookOutcome, Operator, Origin, Report},
-};
+use super::fit::{printable, shorten};
+use crate::model::{Change, HookDecision, HookOutcome, Operator, Origin, Report};
 
 const OWN: &str = env!("CARGO_CRATE_NAME");
 /// CloudWatch Logs would split a longer line.
 const LINE_LIMIT: usize = 250_000;
 
 /// Libraries log requests and replies, which hold secrets. So only saltgate itself may log.
-fn own_lines() -> Targets {
-    Targets::new().with_target(OWN, Level::INFO)
+fn own_lines(level: Level) -> Targets {
+    Targets::new().with_target(OWN, level)
 }
 
 pub fn start_json() {
     let layer = fmt::layer().json().flatten_event(true).with_current_span(false).with_span_list(false);
-    tracing_subscriber::registry().with(layer.with_target(false).with_writer(io::stderr)).with(own_lines()).init();
+    let layer = layer.with_target(false).with_writer(io::stderr);
+    tracing_subscriber::registry().with(layer).with(own_lines(Level::INFO)).init();
 }
 
-/// On a terminal, the lines stand above the progress, which shows the latest debug line.
-pub fn start_plain(progress: &Progress) {
-    let plain = || fmt::layer().without_time().with_level(false).with_target(false);
-    let (above, within) = (progress.clone(), progress.clone());
-    let is_progress = |line: &Metadata| *line.level() == Level::DEBUG && line.target().starts_with(OWN);
-    let lines = plain().with_writer(move || above.writer(Place::Above)).with_filter(own_lines());
-    let steps = plain().with_writer(move || within.writer(Place::Within)).with_filter(filter_fn(is_progress));
-    tracing_subscriber::registry().with(lines.and_then(steps)).init();
+/// Also starts the one line that shows on a terminal that work goes on. In a pipe that line shows nothing.
+pub fn start_plain(message: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").expect("the template is fixed");
+    let progress = ProgressBar::new_spinner().with_style(style).with_message(message);
+    if !progress.is_hidden() {
+        progress.enable_steady_tick(Duration::from_millis(120));
+    }
+    let writer = |is_step| {
+        let progress = progress.clone();
+        move || Writer { progress: progress.clone(), is_step }
+    };
+    let layer = fmt::layer().without_time().with_level(false).with_target(false);
+    let layer = layer.with_writer(writer(false).with_max_level(Level::INFO).or_else(writer(true)));
+    tracing_subscriber::registry().with(layer).with(own_lines(Level::DEBUG)).init();
+    progress
+}
+
+struct Writer {
+    progress: ProgressBar,
+    /// A debug line stands in the progress until the next one comes. The others stand above it.
+    is_step: bool,
+}
+
+impl Write for Writer {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        match self.is_step {
+            true => self.progress.set_message(String::from_utf8_lossy(line).trim().to_owned()),
+            false => self.progress.suspend(|| io::stderr().write_all(line))?,
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// A change on the command line. A person who is watching gets the rest in the table.
@@ -65,58 +86,41 @@ pub fn change(change: Change, note: Option<&str>) {
 }
 
 /// One line of the audit trail.
-pub fn decision(change: Change, operator: Option<&Operator>) {
-    match change {
-        Change::Key(decision) => audit_key("decision", decision, operator),
-        Change::Hook(decision) => audit("hook", json!(decision), operator),
+pub fn audit(change: Change, operator: Option<&Operator>, is_dry_run: bool) {
+    let (kind, mut fields) = match change {
+        Change::Key(decision) => ("decision", json!(decision)),
+        Change::Hook(decision) => ("hook", json!(decision)),
+    };
+    if let Change::Key(decision) = change {
+        fields["trigger"] = json!(operator.map_or(decision.origin, |_| Origin::Operator));
     }
-}
-
-fn audit_key(message: &str, decision: &Decision, operator: Option<&Operator>) {
-    let mut fields = json!(decision);
-    fields["trigger"] = json!(operator.map_or(decision.origin, |_| Origin::Operator));
-    audit(message, fields, operator);
-}
-
-fn audit(message: &str, mut fields: Value, operator: Option<&Operator>) {
     fields["identity"] = json!(operator.map(|operator| &operator.identity));
     fields["note"] = json!(operator.map(|operator| &operator.note));
-    record("INFO", message, &fields);
+    record("INFO", &format!("{kind}{}", if is_dry_run { " (dry run)" } else { "" }), fields);
 }
 
 /// What was not logged as it happened.
 pub fn findings(report: &Report, operator: Option<&Operator>) {
-    report.decisions.iter().filter(|one| report.dry_run || !one.verdict.is_change()).for_each(|one| {
-        audit_key(if report.dry_run { "decision (dry run)" } else { "decision" }, one, operator);
-    });
-    report.hooks.iter().filter(|one| report.dry_run || one.outcome != HookOutcome::Continued).for_each(|one| {
-        audit(if report.dry_run { "hook (dry run)" } else { "hook" }, json!(one), operator);
-    });
-    report.warnings.iter().for_each(|warning| record("WARN", "warning", &json!({"warning": warning})));
+    let keys = report.decisions.iter().filter(|one| report.dry_run || !one.verdict.is_change());
+    let hooks = report.hooks.iter().filter(|one| report.dry_run || one.outcome != HookOutcome::Continued);
+    keys.map(Change::Key).chain(hooks.map(Change::Hook)).for_each(|one| audit(one, operator, report.dry_run));
+    report.warnings.iter().for_each(|warning| record("WARN", "warning", json!({"warning": warning})));
 }
 
 /// A failed invocation replies with an error, so its report is only here.
 pub fn failed(mut report: Report) {
     shorten(&mut report, LINE_LIMIT);
-    record("ERROR", "failed", &json!({"report": report}));
+    record("ERROR", "failed", json!({"report": report}));
 }
 
 /// A line with the shape of tracing's, for fields that are nested or null.
-fn record(level: &str, message: &str, fields: &impl Serialize) {
-    #[derive(Serialize)]
-    struct Line<'a, T> {
-        timestamp: Timestamp,
-        level: &'a str,
-        message: &'a str,
-        #[serde(flatten)]
-        fields: T,
-    }
-    line(&Line { timestamp: Timestamp::now(), level, message, fields });
+fn record(level: &str, message: &str, mut fields: Value) {
+    let mut all = json!({"timestamp": Timestamp::now(), "level": level, "message": message});
+    fields.as_object_mut().into_iter().flatten().for_each(|(name, value)| all[name] = value.take());
+    line(&all);
 }
 
-pub(super) fn line(value: &impl Serialize) {
-    if let Ok(json) = serde_json::to_string(value) {
-        // There is nowhere left to report a log that cannot be written.
-        let _ = io::stderr().write_all((json + "\n").as_bytes());
-    }
+pub(super) fn line(json: &Value) {
+    // There is nowhere left to report a log that cannot be written.
+    let _ = io::stderr().write_all(format!("{json}\n").as_bytes());
 }

@@ -4,9 +4,5 @@ mod fit;
 pub mod log;
 pub mod metrics;
 pub mod people;
-mod progress;
 
-pub use self::{
-    fit::{printable, shorten},
-    progress::Progress,
-};
+pub use self::fit::{printable, shorten};

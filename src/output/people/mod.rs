@@ -46,7 +46,3 @@ pub fn print_failures(report: &Report) {
         }
     }
 }
-
-pub fn print_note(text: String) {
-    let _ = writeln!(io::stderr(), "note: {text}");
-}
