@@ -85,8 +85,9 @@ impl<'a, C: Cloud> Observer<'a, C> {
             (observed.inventory.scaling, observed.failed_scaling) = self.scaling.observe(rules, intent, masters).await;
         }
         if let Some(event) = intent.event() {
-            let new = reads.new == NewInstances::Yes || reads.new == NewInstances::IfAKeyIsPending && has_pending;
-            observed.asked = Asked { dead: reads.dead, new, ..Asked::default() };
+            let new_instances = reads.new_instances == NewInstances::Yes
+                || reads.new_instances == NewInstances::IfAKeyIsPending && has_pending;
+            observed.asked = Asked { dead: reads.dead, new_instances, ..Asked::default() };
             self.around(rules, event, plan::instances_in_question(rules, masters), &mut observed).await;
         } else if intent.lists_the_fleet() {
             let is_preseeding = rules.admission == Admission::Preseed;
@@ -169,7 +170,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
         let own_and_fresh = || std::iter::once(own).chain(fresh.iter().copied());
 
         let (now, dead) = (self.clock.now(), observed.asked.dead.then_some(Query::Dead));
-        let new = observed.asked.new.then(|| Query::StartedBetween(now - rules.key_wait, now));
+        let new = observed.asked.new_instances.then(|| Query::StartedBetween(now - rules.key_wait, now));
         // The new instances are mostly the ones in question, which then need no call of their own.
         let (first, later) = if new.is_some() { (dead, None) } else { (None, dead) };
         self.ask([scope], &Vec::from_iter(new.into_iter().chain(first)), Timeout::Full, observed).await;
@@ -295,7 +296,7 @@ impl<'a, C: Cloud> Observer<'a, C> {
         let now = self.clock.now();
         for scope in BTreeSet::from_iter(keys.iter().map(|(scope, _)| scope)) {
             let is_own = intent.event().is_some_and(|event| event.scope == *scope);
-            let seen = if is_own && observed.asked.new { rules.key_wait } else { SignedDuration::ZERO };
+            let seen = if is_own && observed.asked.new_instances { rules.key_wait } else { SignedDuration::ZERO };
             let new = (seen < RECEIPT_LAG).then(|| Query::StartedBetween(now - RECEIPT_LAG, now - seen));
             let here = Vec::from_iter(keys.iter().filter(|key| key.0 == *scope).map(|key| key.1));
             let queries = Vec::from_iter(Query::by_key(&here, Query::Holding).chain(new));

@@ -24,8 +24,10 @@ use crate::{
     ports::Cloud,
 };
 
-/// The least pause between two listings of an event's scope, and how many times as long as the last one took.
-const REST: (SignedDuration, i32) = (SignedDuration::from_secs(10), 3);
+/// The least pause between two listings of an event's scope.
+const LEAST_REST: SignedDuration = SignedDuration::from_secs(10);
+/// The pause is at least this many times as long as the last listing took.
+const REST: i32 = 3;
 
 pub struct ScalingObserver<'a, C> {
     cloud: &'a C,
@@ -39,10 +41,10 @@ pub struct ScalingObserver<'a, C> {
     /// Of those, the hooks that this invocation has completed. An instance may go on waiting for others.
     completed: BTreeSet<(InstanceId, String)>,
     hooks: Recent<(Scope, String), Vec<Hook>, 60>,
-    listing: Listing,
+    listing: ScopeScan,
 }
 
-enum Listing {
+enum ScopeScan {
     /// An event that needs only one pass never lists its scope.
     FirstPass,
     DueAt(Timestamp),
@@ -52,7 +54,7 @@ enum Listing {
 impl<'a, C: Cloud> ScalingObserver<'a, C> {
     pub fn new(cloud: &'a C, watched: &'a Watched, background: Background<'a>, clock: Clock) -> Self {
         let (followed, seen, completed, hooks) = Default::default();
-        Self { cloud, watched, background, clock, followed, seen, completed, hooks, listing: Listing::FirstPass }
+        Self { cloud, watched, background, clock, followed, seen, completed, hooks, listing: ScopeScan::FirstPass }
     }
 
     /// The instance's lifecycle state, if it is in a group.
@@ -174,16 +176,16 @@ impl<'a, C: Cloud> ScalingObserver<'a, C> {
     fn look_around(&mut self, scope: &Scope) -> Fallible<()> {
         let (now, cloud, clock) = (self.clock.now(), self.cloud, self.clock);
         match &mut self.listing {
-            Listing::FirstPass => self.listing = Listing::DueAt(now),
-            Listing::DueAt(due) if *due <= now => {
+            ScopeScan::FirstPass => self.listing = ScopeScan::DueAt(now),
+            ScopeScan::DueAt(due) if *due <= now => {
                 let scope = scope.clone();
                 let listing = async move { (clock.bound_aws(cloud.members(&scope, None)).await, clock.now()) };
-                self.listing = Listing::Running(now, self.background.start(listing));
+                self.listing = ScopeScan::Running(now, self.background.start(listing));
             }
-            Listing::DueAt(_) => {}
-            Listing::Running(began, listing) => {
+            ScopeScan::DueAt(_) => {}
+            ScopeScan::Running(began, listing) => {
                 let Some((members, ended)) = listing.now_or_never() else { return Ok(()) };
-                self.listing = Listing::DueAt(ended + REST.0.max(ended.duration_since(*began) * REST.1));
+                self.listing = ScopeScan::DueAt(ended + LEAST_REST.max(ended.duration_since(*began) * REST));
                 let waiting = members?.into_iter().filter(|member| member.wait_state().is_some());
                 waiting.for_each(|member| self.follow(&member.id, scope));
             }

@@ -18,6 +18,13 @@ pub fn writes(view: &View, plan: &mut MasterPlan) {
     }
 }
 
+/// A run that may change no key has judged them only for the sake of the hooks, which have read the verdicts by now.
+pub fn no_key_writes(view: &View, plan: &mut MasterPlan) {
+    if view.intent.keys == KeyChanges::None {
+        (plan.steps, plan.discards) = Default::default();
+    }
+}
+
 /// Keeps the named keys, and of their writes only the kind that was asked for.
 fn only(ids: &[String], plan: &mut MasterPlan, was_asked_for: fn(&Decision, &Write) -> bool) {
     plan.discards.clear();

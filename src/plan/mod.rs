@@ -37,13 +37,14 @@ pub use self::{
     intent::{About, HookWork, Intent, KeyChanges, Shows, StateChange},
     outcome::{Asked, Covers, HooksOutcome, MasterOutcome, MastersHealth, Outcome, Problem},
     proof::vouches_for,
-    requeue::{Deadline, NewInstances, Progress, Reads, first_pass, requeue},
+    requeue::{NewInstances, Progress, Reads, SlowMasterLimits, first_pass, requeue},
     steps::{Grant, HookPlan, MasterPlan, MissingReads, Plan, Preseed, Removal, Step, Urgency, When, Write},
     view::{Listing, MasterKeys, Snapshot},
 };
 use crate::model::{InstanceId, KeyState, Rules};
 
-/// The stages run one way: whose each key is, its verdict, its roles, and then the hooks and their states.
+/// The stages are: whose each key is, its verdict, its roles, and then the hooks and their states. Only two things
+/// replace a verdict, and both with a hold: what `limit` finds that a command did not ask for, and `MaxRoleLoss`.
 pub fn plan(rules: &Rules, intent: &Intent, snapshot: &Snapshot) -> Plan {
     let Snapshot { masters, inventory, now } = *snapshot;
     let views = masters.iter().map(|master| View { rules, intent, masters, master, keys: master.keys, inventory, now });
@@ -62,6 +63,7 @@ pub fn plan(rules: &Rules, intent: &Intent, snapshot: &Snapshot) -> Plan {
         limit::writes(view, &mut plan);
         roles::update(view, &mut plan);
         verdicts.push((view, hooks::key_verdicts(view, &owners.instances, &plan)));
+        limit::no_key_writes(view, &mut plan);
         show::prepare(view, &mut plan);
         whole.add(view, plan);
     }

@@ -61,7 +61,7 @@ pub struct Asked {
     /// Whether an event's own scope failed.
     pub has_failed: bool,
     pub dead: bool,
-    pub new: bool,
+    pub new_instances: bool,
     /// When a silent console is worth reading again.
     pub next_console: Option<Timestamp>,
     /// Some consoles had to be left to the next pass.

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{KeyChanges, MasterPlan, Shows, View, fix, group, proof, tags};
+use super::{MasterPlan, Shows, View, fix, group, proof, tags};
 use crate::model::{Decision, Fault, Hold, Ignore, InstanceId, Key, advise_template, shared_fingerprints, some_of};
 
 pub fn prepare(view: &View, plan: &mut MasterPlan) {
     match view.intent.shows {
-        // The keys were judged only for the sake of the hooks.
-        _ if view.intent.keys == KeyChanges::None => (plan.steps, plan.discards) = Default::default(),
         Shows::News => {}
         Shows::EveryKey => {
             read_every_key(view, plan);

@@ -13,8 +13,9 @@ pub struct History {
     pub progress: Progress,
     report: ReportBuilder,
     /// When the last pass began that listed the keys of all masters, unless the run then broke off.
-    pub listed: Option<Timestamp>,
+    pub keys_listed_at: Option<Timestamp>,
     covered: Covers,
+    has_logged_wait: bool,
     /// As of the last pass that covered keys.
     masters: MastersHealth,
     /// What EC2 could not tell, and no later pass has made up for. For an event, only about its own instance.
@@ -33,7 +34,9 @@ impl History {
     /// `next` is the time of the next pass.
     pub fn record(&mut self, intent: &Intent, mut outcome: Outcome, next: Option<Timestamp>) {
         let own_wait = intent.event().zip(next.and_then(|next| self.progress.expected.own_until(next)));
-        if let (Some((event, until)), None) = (own_wait, self.listed) {
+        if let Some((event, until)) = own_wait
+            && !std::mem::replace(&mut self.has_logged_wait, true)
+        {
             let seconds = until.duration_since(outcome.began).as_secs();
             tracing::info!("waiting up to {seconds} s for the key of {}", event.instance);
         }
@@ -52,7 +55,7 @@ impl History {
             self.failed_hook_lookups = failures;
         }
         if self.covered == Covers::Keys {
-            self.listed = Some(outcome.began);
+            self.keys_listed_at = Some(outcome.began);
         }
         self.masters = outcome.health;
         self.report.receipts.extend(outcome.receipts);
@@ -76,7 +79,7 @@ impl History {
     /// `last_writes` were still under way when the last pass ended. `failure` is what broke the run off, if anything did.
     pub fn end(&mut self, intent: &Intent, last_writes: Vec<MasterOutcome>, failure: Option<Failure>) {
         self.add(intent, last_writes);
-        self.listed.take_if(|_| failure.is_some());
+        self.keys_listed_at.take_if(|_| failure.is_some());
         self.report.errors.extend(failure);
     }
 
@@ -90,10 +93,14 @@ impl History {
     }
 
     /// An outage while it stayed on for others takes nothing from the event's own result.
-    pub fn of_event<'m>(self, event: &StateChange, masters: impl IntoIterator<Item = &'m str>) -> ReportBuilder {
+    pub fn into_event_report<'m>(
+        self,
+        event: &StateChange,
+        masters: impl IntoIterator<Item = &'m str>,
+    ) -> ReportBuilder {
         let Self { progress: Progress { expected, .. }, mut report, .. } = self;
         // Its own key may be among those that were left out.
-        report.fail_if(event.is_start() && !expected.has_joined(), self.masters.floods);
+        report.fail_or_warn(event.is_start() && !expected.has_joined(), self.masters.floods);
 
         let own_hooks = Vec::from_iter(report.hooks().filter(|hook| hook.instance_id == event.instance));
         let is_answered = !own_hooks.is_empty() && own_hooks.iter().all(|hook| hook.outcome != HookOutcome::Waiting);
@@ -102,7 +109,7 @@ impl History {
         for failure in self.failed_hook_lookups {
             let is_own = failure.account.as_ref().zip(failure.region.as_ref())
                 == Some((&event.scope.account, &event.scope.region));
-            report.fail_if(has_open_hook && is_own, [failure]);
+            report.fail_or_warn(has_open_hook && is_own, [failure]);
         }
 
         let is_settled_on_all = masters.into_iter().all(|master| expected.is_settled_on(master));
@@ -117,12 +124,12 @@ impl History {
                 report.forget_findings(master);
                 report.record(Decision { master: Some(master.clone()), ..decision }, true);
             }
-            report.fail_if(!(is_settled && failure.fault.is_transient()), [failure]);
+            report.fail_or_warn(!(is_settled && failure.fault.is_transient()), [failure]);
         }
         report
     }
 
-    pub fn of_command(self, rules: &Rules, intent: &Intent) -> ReportBuilder {
+    pub fn into_command_report(self, rules: &Rules, intent: &Intent) -> ReportBuilder {
         let (mut report, is_about_all) = (self.report, intent.about == About::Fleet);
         report.errors.extend(self.masters.failures);
         // A command about a few keys does not fail for a scope that they did not need.
@@ -130,11 +137,12 @@ impl History {
         for failure in self.failed_lookups {
             // One console that cannot be read harms only its own instance.
             let is_of_one = is_about_all && failure.instance_id.is_some() && failure.fault != Fault::AwsDenied;
-            report.fail_if(needs_every_scope && !is_of_one, [failure]);
+            report.fail_or_warn(needs_every_scope && !is_of_one, [failure]);
         }
-        report.fail_if(is_about_all, self.masters.floods);
+        report.fail_or_warn(is_about_all, self.masters.floods);
         report.errors.extend(refusals::of_keys(intent, &report));
-        report.fail_if(is_about_all || report.hooks().next().is_none(), self.failed_hook_lookups);
+        let has_found_its_hook = report.hooks().next().is_some() || self.progress.hooks.retries > 0;
+        report.fail_or_warn(is_about_all || !has_found_its_hook, self.failed_hook_lookups);
         report.warnings.extend(self.late_failures);
         report.errors.extend(refusals::of_retry(rules, intent, self.progress.hooks.retries, &report));
         report

@@ -99,12 +99,12 @@ impl<M: Master, C: Cloud> Reconciler<M, C> {
         if let Some(report) = short_answer {
             return Ok(report);
         }
-        let mut masters = new_masters();
+        let (rules, mut masters) = (&current_rules().await?, new_masters());
         let mut history = passes::run(rules, intent, current_rules, &mut masters, &mut observer, writer).await;
-        if let Some(listed) = history.listed.take() {
+        if let Some(listed) = history.keys_listed_at.take() {
             self.listing_cache.keep(&event.instance, listed, masters.into_listings());
         }
-        Ok(history.of_event(event, self.masters.iter().map(M::name)))
+        Ok(history.into_event_report(event, self.masters.iter().map(M::name)))
     }
 
     /// With a warning, if other groups are being tried and the stored ones cannot be read.
@@ -141,7 +141,7 @@ async fn command<'a, M: Master, C: Cloud>(
     writer: Option<&Writer<'a, C>>,
 ) -> ReportBuilder {
     let history = passes::run(rules, intent, async || Ok(rules.clone()), &mut masters, &mut observer, writer).await;
-    let mut report = history.of_command(rules, intent);
+    let mut report = history.into_command_report(rules, intent);
     report.keys = masters.key_counts();
     report
 }

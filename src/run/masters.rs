@@ -16,7 +16,7 @@ use crate::{
     background::Background,
     clock::Clock,
     model::{Decision, Failure, Fault, Jobs, Key, KeyCounts, Keys, MinionId, Rules, Verdict},
-    plan::{Covers, Deadline, Intent, Listing, MasterKeys, MasterOutcome, MasterPlan, MastersHealth, Problem},
+    plan::{Covers, Intent, Listing, MasterKeys, MasterOutcome, MasterPlan, MastersHealth, Problem, SlowMasterLimits},
     ports::{Detail, Listed, Master},
 };
 
@@ -24,7 +24,7 @@ pub struct Masters<'a, M> {
     links: Vec<Link<'a, M>>,
     outcomes: Vec<MasterOutcome>,
     background: Background<'a>,
-    deadline: Deadline,
+    limits: SlowMasterLimits,
     detail: Detail,
     lists_jobs: bool,
     covers: Covers,
@@ -33,7 +33,7 @@ pub struct Masters<'a, M> {
 
 struct Link<'a, M> {
     master: &'a M,
-    step: Step,
+    state: LinkState,
     /// As last listed, with what has been read and written since.
     keys: Keys,
     read_earlier: Keys,
@@ -53,7 +53,7 @@ struct Link<'a, M> {
     failure: Option<Failure>,
 }
 
-enum Step {
+enum LinkState {
     /// It may be listed from this time on.
     Idle(Instant),
     Calling {
@@ -80,7 +80,7 @@ impl<'a, M: Master> Masters<'a, M> {
             links: masters.iter().map(Link::new).collect(),
             outcomes: Vec::new(),
             background,
-            deadline: Deadline::of(intent),
+            limits: SlowMasterLimits::of(intent),
             detail: if intent.lists_the_fleet() { Detail::Facts } else { Detail::Names },
             lists_jobs: intent.serves_hooks(rules),
             covers: Covers::Keys,
@@ -92,8 +92,8 @@ impl<'a, M: Master> Masters<'a, M> {
     pub fn cover(&mut self, covers: Covers) {
         for link in &mut self.links {
             match covers {
-                Covers::SlowMasters if link.failure.is_some() => link.step = Step::Done,
-                Covers::SlowMasters => link.is_read_only |= matches!(link.step, Step::Idle(_)),
+                Covers::SlowMasters if link.failure.is_some() => link.state = LinkState::Done,
+                Covers::SlowMasters => link.is_read_only |= matches!(link.state, LinkState::Idle(_)),
                 Covers::OpenHooks if self.covers != covers => {
                     (*link, self.detail) = (Link::new(link.master), Detail::Names)
                 }
@@ -105,7 +105,10 @@ impl<'a, M: Master> Masters<'a, M> {
 
     /// Has the next pass take these as the masters' listings.
     pub fn having_listed(mut self, listings: Vec<Keys>) -> Self {
-        self.links.iter_mut().zip(listings).for_each(|(link, keys)| (link.keys, link.step) = (keys, Step::Listed));
+        self.links
+            .iter_mut()
+            .zip(listings)
+            .for_each(|(link, keys)| (link.keys, link.state) = (keys, LinkState::Listed));
         self
     }
 
@@ -115,9 +118,9 @@ impl<'a, M: Master> Masters<'a, M> {
     }
 
     pub fn keys(&self) -> Vec<MasterKeys<'_>> {
-        let listing = |link: &Link<M>| match link.step {
-            Step::Listed if link.is_read_only => Listing::ReadOnly,
-            Step::Listed => Listing::Current,
+        let listing = |link: &Link<M>| match link.state {
+            LinkState::Listed if link.is_read_only => Listing::ReadOnly,
+            LinkState::Listed => Listing::Current,
             _ => Listing::CouldNotAsk,
         };
         let keys = self.links.iter();
@@ -148,7 +151,7 @@ impl<'a, M: Master> Masters<'a, M> {
     async fn list_those(&mut self, is_chosen: fn(&Link<M>) -> bool) {
         let (clock, mut chosen) = (self.clock, Vec::new());
         for (n, link) in self.links.iter_mut().enumerate().filter(|(_, link)| is_chosen(link)) {
-            if matches!(link.step, Step::Idle(from) if from <= Instant::now()) {
+            if matches!(link.state, LinkState::Idle(from) if from <= Instant::now()) {
                 let (master, detail, lists_jobs) = (link.master, self.detail, self.lists_jobs);
                 let listing = clock.bound_salt(master.list(detail, lists_jobs));
                 link.call(&self.background, async {
@@ -161,8 +164,8 @@ impl<'a, M: Master> Masters<'a, M> {
     }
 
     fn end_pass(&mut self, is_chosen: fn(&Link<M>) -> bool) {
-        let listed = self.links.iter_mut().filter(|link| matches!(link.step, Step::Listed) && is_chosen(link));
-        listed.for_each(|link| link.step = Step::Idle(Instant::now()));
+        let listed = self.links.iter_mut().filter(|link| matches!(link.state, LinkState::Listed) && is_chosen(link));
+        listed.for_each(|link| link.state = LinkState::Idle(Instant::now()));
     }
 
     /// Reads the keys that were not asked for before, and returns whether there were any.
@@ -209,9 +212,9 @@ impl<'a, M: Master> Masters<'a, M> {
     /// Waits for the writes that are under way.
     pub async fn finish_writes(&mut self) -> Vec<MasterOutcome> {
         for link in &mut self.links {
-            if let (true, Step::Calling { reply, .. }) = (link.is_applying, &mut link.step) {
+            if let (true, LinkState::Calling { reply, .. }) = (link.is_applying, &mut link.state) {
                 let reply = reply.await;
-                self.outcomes.extend(link.receive(reply, self.deadline));
+                self.outcomes.extend(link.receive(reply, self.limits));
             }
         }
         self.outcomes()
@@ -220,14 +223,15 @@ impl<'a, M: Master> Masters<'a, M> {
     pub fn health(&self) -> MastersHealth {
         let (all, at_work) = (|| self.links.iter(), || self.links.iter().filter(|link| !link.is_read_only));
         let failures = Vec::from_iter(at_work().filter_map(|link| link.failure.clone()));
-        let is_slow =
-            |link: &Link<M>| link.failure.is_none() && matches!(link.step, Step::Calling { .. } | Step::Listed);
+        let is_slow = |link: &Link<M>| {
+            link.failure.is_none() && matches!(link.state, LinkState::Calling { .. } | LinkState::Listed)
+        };
         MastersHealth {
             read_times: all().filter_map(|link| link.read_time?.try_into().ok()).collect(),
             have_all_failed: failures.len() == self.links.len(),
             failures,
             given_up: all()
-                .filter(|link| matches!(link.step, Step::Done))
+                .filter(|link| matches!(link.state, LinkState::Done))
                 .map(|link| link.master.name().into())
                 .collect(),
             has_slow: at_work().any(is_slow),
@@ -247,9 +251,9 @@ impl<'a, M: Master> Masters<'a, M> {
             let is_anyone_waiting = self.links.iter().any(Link::is_free);
             let (mut calls, mut replies, mut limit) = (Vec::new(), Vec::new(), Duration::ZERO);
             for (n, link) in self.links.iter_mut().enumerate().filter(|(n, _)| chosen.contains(n)) {
-                let Step::Calling { reply, waited_until, .. } = &mut link.step else { continue };
+                let LinkState::Calling { reply, waited_until, .. } = &mut link.state else { continue };
                 limit = limit.max(match is_anyone_waiting {
-                    true => *waited_until.get_or_insert(Instant::now() + self.deadline.wait) - Instant::now(),
+                    true => *waited_until.get_or_insert(Instant::now() + self.limits.wait) - Instant::now(),
                     false => Duration::MAX,
                 });
                 calls.push(n);
@@ -259,7 +263,7 @@ impl<'a, M: Master> Masters<'a, M> {
                 return;
             }
             let Ok((reply, nth, _)) = timeout(limit, select_all(replies)).await else { return };
-            self.outcomes.extend(self.links[calls[nth]].receive(reply, self.deadline));
+            self.outcomes.extend(self.links[calls[nth]].receive(reply, self.limits));
         }
     }
 }
@@ -267,10 +271,10 @@ impl<'a, M: Master> Masters<'a, M> {
 impl<'a, M: Master> Link<'a, M> {
     fn new(master: &'a M) -> Self {
         let (keys, read_earlier, jobs, asked_for, is_settled, is_read_only, is_applying) = Default::default();
-        let (step, flood, read_time, failure) = (Step::Idle(Instant::now()), None, None, None);
+        let (state, flood, read_time, failure) = (LinkState::Idle(Instant::now()), None, None, None);
         Self {
             master,
-            step,
+            state,
             keys,
             read_earlier,
             jobs,
@@ -285,28 +289,29 @@ impl<'a, M: Master> Link<'a, M> {
     }
 
     fn awaits_plan(&self) -> bool {
-        matches!(self.step, Step::Listed) && !self.is_read_only
+        matches!(self.state, LinkState::Listed) && !self.is_read_only
     }
 
     /// Whether it could go on.
     fn is_free(&self) -> bool {
-        matches!(self.step, Step::Idle(_) | Step::Listed) && self.failure.is_none() && !self.is_read_only
+        matches!(self.state, LinkState::Idle(_) | LinkState::Listed) && self.failure.is_none() && !self.is_read_only
     }
 
     fn call(&mut self, background: &Background<'a>, call: impl Future<Output = Reply> + 'a) {
         // One that has failed before is not waited for.
         let (began, has_failed) = (Instant::now(), self.failure.is_some());
-        self.step = Step::Calling { reply: background.start(call), began, waited_until: has_failed.then_some(began) };
+        self.state =
+            LinkState::Calling { reply: background.start(call), began, waited_until: has_failed.then_some(began) };
     }
 
-    fn receive(&mut self, reply: Reply, deadline: Deadline) -> Option<MasterOutcome> {
-        let Step::Calling { began, waited_until, .. } = self.step else { return None };
+    fn receive(&mut self, reply: Reply, limits: SlowMasterLimits) -> Option<MasterOutcome> {
+        let LinkState::Calling { began, waited_until, .. } = self.state else { return None };
         let now = Instant::now();
-        let is_late = waited_until.is_some_and(|end| end.max(began + deadline.wait) < now);
+        let is_late = waited_until.is_some_and(|end| end.max(began + limits.wait) < now);
         if !is_late && matches!(reply, Reply::Listed(..) | Reply::Read(_)) {
             *self.read_time.get_or_insert_default() += now - began;
         }
-        (self.step, self.is_applying, self.failure) = (Step::Listed, false, None);
+        (self.state, self.is_applying, self.failure) = (LinkState::Listed, false, None);
         match reply {
             Reply::Listed(listed) => {
                 let Listed { keys, jobs, flood } = *listed;
@@ -320,7 +325,7 @@ impl<'a, M: Master> Link<'a, M> {
                     |name: &String, key: &Key| self.keys.get(name).is_some_and(|new| new.states().eq(key.states()));
                 self.read_earlier.retain(|name, key| is_as_listed(name, key));
                 if is_late && self.is_settled {
-                    self.step = Step::Idle(now + deadline.rest);
+                    self.state = LinkState::Idle(now + limits.rest);
                 }
             }
             Reply::Read(keys) => {
@@ -329,7 +334,7 @@ impl<'a, M: Master> Link<'a, M> {
             }
             Reply::Applied(outcome) => return Some(self.settle(*outcome)),
             Reply::Failed(failure) => {
-                self.step = if failure.fault.is_transient() { Step::Idle(now) } else { Step::Done };
+                self.state = if failure.fault.is_transient() { LinkState::Idle(now) } else { LinkState::Done };
                 (self.is_settled, self.failure) = (false, Some(failure.on_master(self.master.name())));
             }
         }
@@ -355,7 +360,8 @@ impl<'a, M: Master> Link<'a, M> {
         let is_worth_another_try =
             |problem: &Problem| matches!(problem, Problem::WriteFailed(it) if it.fault.is_transient());
         self.is_settled = !outcome.is_stale && !outcome.problems.iter().any(is_worth_another_try);
-        self.step = if outcome.problems.iter().any(is_hopeless) { Step::Done } else { Step::Idle(Instant::now()) };
+        self.state =
+            if outcome.problems.iter().any(is_hopeless) { LinkState::Done } else { LinkState::Idle(Instant::now()) };
         outcome
     }
 }

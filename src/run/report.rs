@@ -95,7 +95,7 @@ impl ReportBuilder {
         }
     }
 
-    /// One pass's. An instance that merely waited before, and is not among these, has gone on.
+    /// Adds one pass's hook decisions. An instance that merely waited before, and is not among these, has gone on.
     pub fn add_hooks(&mut self, decisions: Vec<HookDecision>, is_whole: bool) {
         self.hooks.retain(|_, hook| hook.outcome != HookOutcome::Waiting || !is_whole);
         decisions.into_iter().for_each(|hook| self.record_hook(hook));
@@ -122,7 +122,7 @@ impl ReportBuilder {
     }
 
     /// Adds them as errors, or else as warnings.
-    pub fn fail_if(&mut self, is_error: bool, failures: impl IntoIterator<Item = Failure>) {
+    pub fn fail_or_warn(&mut self, is_error: bool, failures: impl IntoIterator<Item = Failure>) {
         if is_error { self.errors.extend(failures) } else { self.warnings.extend(failures) }
     }
 

@@ -173,7 +173,7 @@ impl Proof {
 
     /// Whether a sweep should delete the key, to clear its name for the real minion. Only a denied key shows that
     /// anyone is kept out; without one, a stranger could have a delete for the asking.
-    pub fn contradicts(self, view: &View, key: &Key) -> bool {
+    pub fn justifies_delete(self, view: &View, key: &Key) -> bool {
         let blocks_someone = match key.state() {
             Some(KeyState::Pending) => key.rival().is_some(),
             Some(KeyState::Accepted) => key.fingerprints(KeyState::Denied).any(|denied| denied == self.fingerprint),

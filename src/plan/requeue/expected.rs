@@ -28,7 +28,7 @@ pub struct ExpectedKeys {
 impl ExpectedKeys {
     /// A decision that could not tell changes nothing.
     pub(super) fn record(&mut self, own: &InstanceId, outcome: &Outcome, now: Timestamp) {
-        let saw_all_new = outcome.asked.is_some_and(|asked| asked.new && !asked.has_failed);
+        let saw_all_new = outcome.asked.is_some_and(|asked| asked.new_instances && !asked.has_failed);
         if saw_all_new && !outcome.masters.is_empty() {
             self.others.clear();
         }

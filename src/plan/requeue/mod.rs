@@ -52,7 +52,7 @@ const REPEATS: u32 = 2;
 
 /// A pass to come.
 #[derive(Clone, Copy)]
-pub struct Pass {
+pub struct NextPass {
     pub at: Timestamp,
     pub covers: Covers,
     pub reads: Reads,
@@ -65,7 +65,7 @@ pub struct Reads {
     pub inventory: bool,
     /// The dead instances in an event's scope, whose own events may be lost or held back.
     pub dead: bool,
-    pub new: NewInstances,
+    pub new_instances: NewInstances,
     /// A console that was read before is read again if it is due by this time.
     pub consoles_due: Timestamp,
     /// Whether to leave slow scopes and most consoles to a second pass, so that no key waits for them.
@@ -82,16 +82,16 @@ pub enum NewInstances {
 
 impl Reads {
     pub fn plain(consoles_due: Timestamp) -> Self {
-        Self { inventory: true, dead: false, new: NewInstances::No, consoles_due, hurries: false }
+        Self { inventory: true, dead: false, new_instances: NewInstances::No, consoles_due, hurries: false }
     }
 }
 
-pub fn first_pass(rules: &Rules, intent: &Intent, progress: &Progress) -> Pass {
-    pass(Covers::Keys, progress.started, rules, intent, progress)
+pub fn first_pass(rules: &Rules, intent: &Intent, progress: &Progress) -> NextPass {
+    schedule(Covers::Keys, progress.started, rules, intent, progress)
 }
 
 /// The pass that follows the last one, or `None` if the run is over.
-pub fn requeue(rules: &Rules, intent: &Intent, progress: &Progress, last: &Outcome) -> Option<Pass> {
+pub fn requeue(rules: &Rules, intent: &Intent, progress: &Progress, last: &Outcome) -> Option<NextPass> {
     let waits = || next_poll(rules, intent, intent.event()?, progress, last).filter(|_| last.covered == Covers::Keys);
     let (covers, at) = if last.is_cut_short {
         (Covers::Keys, progress.now)
@@ -102,7 +102,7 @@ pub fn requeue(rules: &Rules, intent: &Intent, progress: &Progress, last: &Outco
     } else {
         (Covers::OpenHooks, next_for_hooks(intent, progress, last)?)
     };
-    Some(pass(covers, at, rules, intent, progress))
+    Some(schedule(covers, at, rules, intent, progress))
 }
 
 /// `running` arrives long before the minion's key, so an event may make many passes. A command makes no such pass, so
@@ -126,12 +126,12 @@ fn next_poll(
     let has_more_to_do = ending == Ending::Stale && progress.stale_passes <= REPEATS
         || follows_hooks(intent, event, progress) && now < started + EVENT_STAYS
         || has_unread_consoles(event, progress)
-        || may_stay(rules, event) && progress.expects_others(now);
-    let at = match progress.expected.own_until(now).filter(|_| may_wait(rules, event)) {
+        || stays_for_others(rules, event) && progress.expects_others(now);
+    let at = match progress.expected.own_until(now).filter(|_| waits_for_own_key(rules, event)) {
         // One last pass as the wait ends.
         Some(until) => soonest.min(until),
         None if has_more_to_do => soonest,
-        None if last.has_backlog && may_wait(rules, event) => soonest.max(now + CALM_INTERVAL),
+        None if last.has_backlog && waits_for_own_key(rules, event) => soonest.max(now + CALM_INTERVAL),
         None => return None,
     };
     Some(at.max(last.began + INTERVAL)).filter(|at| *at < leave_by(started, progress.deadline))
@@ -147,21 +147,23 @@ fn next_for_hooks(intent: &Intent, progress: &Progress, last: &Outcome) -> Optio
     (intent.event().is_none() && intent.writes && !is_refused && has_time && hooks.go_on(now)).then_some(now + pause)
 }
 
-fn pass(covers: Covers, at: Timestamp, rules: &Rules, intent: &Intent, progress: &Progress) -> Pass {
+fn schedule(covers: Covers, at: Timestamp, rules: &Rules, intent: &Intent, progress: &Progress) -> NextPass {
     let (at, plain) = (at.max(progress.now), Reads::plain(progress.started));
     let reads = match (intent.event(), covers) {
         (Some(event), Covers::Keys) => reads_of_a_poll(rules, intent, event, progress, at),
-        (Some(_), _) => Reads { dead: true, ..plain },
+        (Some(_), _) => Reads { dead: true, ..Reads::plain(at) },
         (None, Covers::OpenHooks) => plain,
         (None, _) => Reads { hurries: intent.writes && !progress.has_hurried, ..plain },
     };
-    Pass { at, covers, reads }
+    NextPass { at, covers, reads }
 }
 
 fn reads_of_a_poll(rules: &Rules, intent: &Intent, event: &StateChange, progress: &Progress, at: Timestamp) -> Reads {
     let is_over = |last: Option<Timestamp>, period| last.is_none_or(|last| at >= last + period);
     let Progress { asked, expected, .. } = progress;
-    let new = match may_stay(rules, event) && (is_over(asked.new, REFRESH) || expected.others_until().is_none()) {
+    let new_instances = match stays_for_others(rules, event)
+        && (is_over(asked.new_instances, REFRESH) || expected.others_until().is_none())
+    {
         false => NewInstances::No,
         true if progress.expects_others(at) => NewInstances::Yes,
         true => NewInstances::IfAKeyIsPending,
@@ -170,18 +172,18 @@ fn reads_of_a_poll(rules: &Rules, intent: &Intent, event: &StateChange, progress
     let inventory = is_over(asked.inventory, refresh)
         || has_unread_consoles(event, progress)
         || asked.next_console.is_some_and(|next| next <= at)
-        || new == NewInstances::Yes && asked.new.is_none();
-    Reads { inventory, dead: is_over(asked.dead, DEAD_REFRESH), new, consoles_due: at, hurries: false }
+        || new_instances == NewInstances::Yes && asked.new_instances.is_none();
+    Reads { inventory, dead: is_over(asked.dead, DEAD_REFRESH), new_instances, consoles_due: at, hurries: false }
 }
 
 /// Whether it waits for its own instance's key.
-fn may_wait(rules: &Rules, event: &StateChange) -> bool {
+fn waits_for_own_key(rules: &Rules, event: &StateChange) -> bool {
     event.is_start() && !rules.key_wait.is_zero()
 }
 
 /// Whether it stays for the keys of other instances, whose events Lambda holds back. A preseeded minion sends none.
-fn may_stay(rules: &Rules, event: &StateChange) -> bool {
-    may_wait(rules, event) && !rules.only_preseeds()
+fn stays_for_others(rules: &Rules, event: &StateChange) -> bool {
+    waits_for_own_key(rules, event) && !rules.only_preseeds()
 }
 
 /// A launch has two events, and one slot is enough to wait for its states.
@@ -214,14 +216,14 @@ fn leave_by(from: Timestamp, deadline: Option<Timestamp>) -> Timestamp {
 
 /// How long one master may keep the others waiting.
 #[derive(Clone, Copy)]
-pub struct Deadline {
+pub struct SlowMasterLimits {
     /// For one call.
     pub wait: Duration,
     /// How long a master that took longer, and had nothing new, is left alone.
     pub rest: Duration,
 }
 
-impl Deadline {
+impl SlowMasterLimits {
     /// An operator's word can replace a receipt, so then every master is heard out.
     pub fn of(intent: &Intent) -> Self {
         let wait = if intent.vouches.is_some() { SignedDuration::from_hours(1) } else { SLOW_MASTER };

@@ -46,7 +46,7 @@ pub enum Ending {
 pub struct LastAsked {
     pub inventory: Option<Timestamp>,
     pub dead: Option<Timestamp>,
-    pub new: Option<Timestamp>,
+    pub new_instances: Option<Timestamp>,
     pub next_console: Option<Timestamp>,
     pub has_unread_consoles: bool,
     /// It could not tell about the event's instance.
@@ -86,7 +86,7 @@ impl Progress {
     /// Whether keys are arriving, and the scope has new instances that still lack one, or may have.
     pub(super) fn expects_others(&self, now: Timestamp) -> bool {
         self.expected.last_accept().is_some_and(|accept| now < accept + LINGER)
-            && (self.asked.new.is_none() || self.expected.others_until().is_some_and(|until| now < until))
+            && (self.asked.new_instances.is_none() || self.expected.others_until().is_some_and(|until| now < until))
     }
 }
 
@@ -96,7 +96,7 @@ impl LastAsked {
         Self {
             inventory: when(true, None),
             dead: when(asked.dead, self.dead),
-            new: when(asked.new, self.new),
+            new_instances: when(asked.new_instances, self.new_instances),
             next_console: asked.next_console,
             has_unread_consoles: asked.has_unread_consoles,
             has_failed_own,
