@@ -1,6 +1,6 @@
 //! What saltgate concluded about one key, and why.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
+use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
 use super::{Account, Fingerprint, GroupChange, HookDecision, Instance, InstanceId, Key, KeyState, Region, Scope};
@@ -11,7 +11,8 @@ pub const REVIEW: &str = "review";
 /// Declares one action's reasons.
 macro_rules! reasons {
     ($action:ident: $($reason:ident),+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
         #[strum(serialize_all = "snake_case")]
         pub enum $action { $($reason),+ }
 
@@ -37,7 +38,8 @@ reasons!(Keep: Healthy, Stopped);
 reasons!(Ignore: Unmanaged, Protected, Rejected, Unwatched, NotWaiting);
 
 /// An action with its reason.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize, Deserialize)]
+#[serde(tag = "action", content = "reason", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     Accept(Accept),
@@ -90,28 +92,6 @@ impl Verdict {
     /// Whether the key changes hands.
     pub fn is_change(self) -> bool {
         matches!(self, Self::Accept(_) | Self::Revoke(_))
-    }
-}
-
-impl Serialize for Verdict {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(2))?;
-        map.serialize_entry("action", self.action())?;
-        map.serialize_entry("reason", self.reason())?;
-        map.end()
-    }
-}
-
-impl<'de> Deserialize<'de> for Verdict {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Words {
-            action: String,
-            reason: String,
-        }
-        let Words { action, reason } = Words::deserialize(deserializer)?;
-        let verdict = Self::all().find(|one| one.action() == action && one.reason() == reason);
-        verdict.ok_or_else(|| de::Error::custom(format!("unknown decision {action:?}, {reason:?}")))
     }
 }
 
