@@ -49,6 +49,12 @@ pub enum Verdict {
     Ignore(Ignore),
 }
 
+impl Default for Verdict {
+    fn default() -> Self {
+        Self::Hold(Hold::Unknown)
+    }
+}
+
 impl Verdict {
     pub fn all() -> impl Iterator<Item = Self> {
         [Accept::ALL, Revoke::ALL, Hold::ALL, Keep::ALL, Ignore::ALL].into_iter().flatten().copied()
@@ -106,7 +112,7 @@ pub enum Origin {
     Operator,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Decision {
     pub master: Option<String>,
     /// A stranger's text, when the id is unsafe.
@@ -151,24 +157,7 @@ pub enum Change<'a> {
 
 impl Decision {
     pub fn new(verdict: impl Into<Verdict>, detail: impl Into<String>) -> Self {
-        Self {
-            master: None,
-            minion_id: None,
-            instance_id: None,
-            account: None,
-            region: None,
-            group: None,
-            fingerprint: None,
-            verdict: verdict.into(),
-            detail: detail.into(),
-            key_state: None,
-            event_id: None,
-            fix: None,
-            group_change: None,
-            origin: Origin::default(),
-            is_stuck: false,
-            is_about_roles: false,
-        }
+        Self { verdict: verdict.into(), detail: detail.into(), ..Self::default() }
     }
 
     pub fn on_key(mut self, name: &str, key: &Key) -> Self {
