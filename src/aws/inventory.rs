@@ -1,12 +1,15 @@
-//! EC2's instances.
+//! EC2's instances, and their serial consoles.
 
 use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{accounts::Clients, error::call, pages::all_pages};
-use crate::model::{FINGERPRINT_TAG, Fallible, Fault, Field, Instance, Query, RECEIPT_TAG, Receipt, Scope, State};
+use crate::model::{
+    Console, FINGERPRINT_TAG, Fallible, Fault, Field, Instance, InstanceId, Query, RECEIPT_TAG, Receipt, Scope, State,
+};
 
 const PAGE_SIZE: i32 = 1000;
 
@@ -100,6 +103,27 @@ fn instance(record: types::Instance, scope: &Scope) -> Option<Instance> {
             .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())))
             .collect(),
     })
+}
+
+pub async fn console(clients: &Clients, instance: &InstanceId) -> Fallible<Console> {
+    // Only Nitro instances have the latest text. Asking is the only way to tell: EC2 lists every hypervisor as `xen`.
+    for is_latest in [true, false] {
+        clients.reading_consoles.wait().await;
+        let request =
+            clients.ec2().get_console_output().instance_id(instance.as_str()).set_latest(is_latest.then_some(true));
+        let mut encoded = match call("ec2:GetConsoleOutput", request.send()).await {
+            Err(error) if error.is("UnsupportedOperation") => continue,
+            reply => reply?.output.unwrap_or_default(),
+        };
+        encoded.retain(|c| !c.is_whitespace());
+        let text = BASE64_STANDARD.decode(encoded);
+        let text = text.map_err(|_| Fault::AwsFailed.because("ec2:GetConsoleOutput gave no base64"))?;
+        return Ok(match Console::read(&String::from_utf8_lossy(&text), instance) {
+            Console::Silent if !is_latest => Console::Delayed,
+            console => console,
+        });
+    }
+    Ok(Console::Unsupported)
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@ mod accounts;
 mod autoscaling;
 mod caller;
 mod config;
-mod console;
 mod error;
 mod inventory;
 mod pages;
@@ -83,7 +82,7 @@ impl Cloud for Aws {
     }
 
     async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<Console> {
-        self.with_clients(scope, async |clients| console::read(clients, instance).await).await
+        self.with_clients(scope, async |clients| inventory::console(clients, instance).await).await
     }
 }
 

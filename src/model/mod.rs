@@ -1,6 +1,5 @@
 //! The vocabulary. Outside text is parsed once, here, into types that cannot be wrong.
 
-mod check;
 mod condition;
 mod console;
 mod decision;
@@ -30,9 +29,7 @@ mod settings;
 mod suggest;
 mod template;
 mod text;
-mod watch;
 
-pub use check::*;
 pub use condition::*;
 pub use console::*;
 pub use decision::*;
@@ -61,4 +58,3 @@ pub use settings::*;
 pub use suggest::*;
 pub use template::*;
 pub use text::*;
-pub use watch::*;

@@ -1,10 +1,13 @@
 //! The Lambda's reply, and the output of `--json`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Decision, Failure, Group, HookDecision, KeyState, Keys, Verdict};
+use super::{Decision, Failure, Group, HookDecision, KeyState, Keys, Verdict};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
@@ -114,5 +117,38 @@ impl Report {
         if listed {
             self.decisions.push(decision);
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum CheckOutcome {
+    Pass,
+    Warn,
+    Fail,
+    /// An earlier failure made it impossible.
+    Skip,
+}
+
+/// One line of `explain` or `doctor`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Check {
+    pub master: Option<String>,
+    /// The key or the scope that was checked.
+    pub subject: Option<String>,
+    pub check: Cow<'static, str>,
+    pub outcome: CheckOutcome,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+impl Check {
+    pub fn new(check: &'static str, outcome: CheckOutcome, detail: impl Into<String>) -> Self {
+        Self { master: None, subject: None, check: check.into(), outcome, detail: detail.into(), fix: None }
+    }
+
+    pub fn with_fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
     }
 }

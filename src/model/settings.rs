@@ -6,7 +6,7 @@ use globset::GlobSet;
 use jiff::SignedDuration;
 use strum::{EnumString, VariantNames};
 
-use super::{Admission, Group, Policy, ReceiptKey, Templates, Watch};
+use super::{Account, Admission, Failure, Group, Policy, ReceiptKey, Region, Scope, Templates};
 
 /// Makes `SPECS` and `Rules` from the table below.
 macro_rules! settings {
@@ -160,6 +160,41 @@ pub fn in_lower_case(name: &str, separator: char) -> String {
         words.push(letter.to_ascii_lowercase());
     }
     words
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Accounts {
+    Own,
+    Listed(Vec<Account>),
+    Organization,
+}
+
+/// Which accounts and regions the fleet is in, and the way into them.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    pub accounts: Accounts,
+    pub excluded: Vec<Account>,
+    /// Empty for saltgate's own.
+    pub regions: Vec<Region>,
+    pub member_role: String,
+    pub hop_role: Option<String>,
+    pub external_id: Option<String>,
+}
+
+impl Watch {
+    /// Whether the settings alone show that the account is not watched.
+    pub fn rules_out(&self, account: &Account) -> bool {
+        self.excluded.contains(account)
+            || matches!(&self.accounts, Accounts::Listed(listed) if !listed.contains(account))
+    }
+}
+
+/// The scopes to ask.
+#[derive(Clone, Debug)]
+pub struct Watched {
+    pub scopes: Vec<Scope>,
+    /// Why the organization could not be listed. The scopes are then only those known without it.
+    pub unlisted: Option<Failure>,
 }
 
 /// The names of the SSM parameters with salt-api's login and its certificates.
