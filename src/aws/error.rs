@@ -5,7 +5,7 @@ use std::{error::Error, time::Duration};
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 
-use crate::model::{Failure, Fault, causes, quoted};
+use crate::model::{Failure, Fallible, Fault, causes, quoted};
 
 /// For one call, with the SDK's retries.
 pub const CALL_LIMIT: Duration = Duration::from_secs(60);
@@ -51,6 +51,14 @@ impl CallError {
 impl From<CallError> for Failure {
     fn from(error: CallError) -> Self {
         error.failure
+    }
+}
+
+/// `None` if AWS answered with one of these codes.
+pub fn unless<T>(codes: &[&str], result: Result<T, CallError>) -> Fallible<Option<T>> {
+    match result {
+        Err(error) if codes.iter().any(|code| error.is(code)) => Ok(None),
+        result => Ok(Some(result?)),
     }
 }
 

@@ -3,7 +3,7 @@
 use aws_sdk_ssm::Client;
 use secrecy::SecretString;
 
-use super::error::{CALL_LIMIT, Login, call_as};
+use super::error::{CALL_LIMIT, Login, call_as, unless};
 use crate::{
     model::{Fallible, Fault},
     ports::SecretStore,
@@ -23,9 +23,6 @@ impl SecretStore for Parameters {
 /// `None` if there is none.
 pub async fn read(ssm: &Client, login: Login, name: &str) -> Fallible<Option<String>> {
     let request = ssm.get_parameter().name(name).with_decryption(true);
-    match call_as(login, CALL_LIMIT, &format!("ssm:GetParameter on {name}"), request.send()).await {
-        Ok(output) => Ok(output.parameter.and_then(|parameter| parameter.value)),
-        Err(error) if error.is("ParameterNotFound") => Ok(None),
-        Err(error) => Err(error.into()),
-    }
+    let reply = call_as(login, CALL_LIMIT, &format!("ssm:GetParameter on {name}"), request.send()).await;
+    Ok(unless(&["ParameterNotFound"], reply)?.and_then(|output| output.parameter?.value))
 }

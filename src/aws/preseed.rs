@@ -9,7 +9,12 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{Aws, accounts::Clients, error::call, pages::all_pages};
+use super::{
+    Aws,
+    accounts::Clients,
+    error::{call, unless},
+    pages::all_pages,
+};
 use crate::{
     model::{Fallible, Fault, InstanceId, KeyPair, Lock, MinionId, PreseedParameter, Scope},
     ports::PreseedStore,
@@ -39,11 +44,9 @@ impl PreseedStore for Aws {
         let tag = Tag::builder().key(OWNER_TAG).value(instance.as_str()).build();
         let tag = tag.map_err(|error| Fault::AwsFailed.because(error.to_string()))?;
         self.write_parameter(scope, instance, async |it| {
-            match call("ssm:PutParameter", it.put(LOCK).tags(tag).send()).await {
-                Ok(put) => Ok(Some(Lock { instance: instance.clone(), scope: scope.clone(), version: put.version })),
-                Err(error) if error.is("ParameterAlreadyExists") || error.is("TooManyUpdates") => Ok(None),
-                Err(error) => Err(error.into()),
-            }
+            let put = call("ssm:PutParameter", it.put(LOCK).tags(tag).send()).await;
+            let put = unless(&["ParameterAlreadyExists", "TooManyUpdates"], put)?;
+            Ok(put.map(|put| Lock { instance: instance.clone(), scope: scope.clone(), version: put.version }))
         })
         .await
     }
@@ -140,11 +143,8 @@ impl InstanceParameter {
 
     async fn read(&self, version: Option<i64>) -> Fallible<Option<Parameter>> {
         let name = version.map_or(self.name.clone(), |version| format!("{}:{version}", self.name));
-        match call("ssm:GetParameter", self.ssm.get_parameter().name(name).with_decryption(true).send()).await {
-            Ok(found) => Ok(found.parameter),
-            Err(error) if error.is("ParameterNotFound") || error.is("ParameterVersionNotFound") => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+        let reply = call("ssm:GetParameter", self.ssm.get_parameter().name(name).with_decryption(true).send()).await;
+        Ok(unless(&["ParameterNotFound", "ParameterVersionNotFound"], reply)?.and_then(|found| found.parameter))
     }
 
     async fn store(&self, value: &str) -> Fallible<i64> {
@@ -154,10 +154,8 @@ impl InstanceParameter {
     }
 
     async fn discard(&self) -> Fallible<()> {
-        match call("ssm:DeleteParameter", self.ssm.delete_parameter().name(&self.name).send()).await {
-            Err(error) if !error.is("ParameterNotFound") => Err(error.into()),
-            _ => Ok(()),
-        }
+        let request = self.ssm.delete_parameter().name(&self.name);
+        unless(&["ParameterNotFound"], call("ssm:DeleteParameter", request.send()).await).map(drop)
     }
 }
 

@@ -3,7 +3,11 @@
 use aws_sdk_ec2::types::Tag;
 use aws_sdk_ssm::types::{ParameterStringFilter, ParameterType};
 
-use super::{Aws, error::call, pages::all_pages};
+use super::{
+    Aws,
+    error::{call, unless},
+    pages::all_pages,
+};
 use crate::model::{Fallible, Fault, Instance, RECEIPT_TAG};
 
 /// How a parameter is stored.
@@ -19,10 +23,7 @@ impl Aws {
         let tag = Tag::builder().key(RECEIPT_TAG).value(instance.tag(RECEIPT_TAG).unwrap_or_default()).build();
         self.with_clients(&instance.scope, async |clients| {
             let request = clients.ec2().create_tags().dry_run(true).resources(instance.id.as_str()).tags(tag);
-            match call("ec2:CreateTags", request.send()).await {
-                Err(error) if !error.is("DryRunOperation") => Err(error.into()),
-                _ => Ok(()),
-            }
+            unless(&["DryRunOperation"], call("ec2:CreateTags", request.send()).await).map(drop)
         })
         .await
     }

@@ -3,18 +3,14 @@
 use aws_sdk_kms::{Client, types::KeyState};
 use aws_sdk_ssm::types::{ParameterTier, ParameterType};
 
-use super::{Caller, call};
+use super::{Caller, call, unless};
 use crate::model::{Failure, Fallible, Fault};
 
 impl Caller {
     /// The ARN of the key with this alias, if there is one.
     pub async fn kms_key(&self, alias: &str) -> Fallible<Option<String>> {
-        let key = match call("kms:DescribeKey", Client::new(&self.config).describe_key().key_id(alias).send()).await {
-            Ok(output) => output.key_metadata,
-            Err(error) if error.is("NotFoundException") => None,
-            Err(error) => return Err(error.into()),
-        };
-        match key {
+        let reply = call("kms:DescribeKey", Client::new(&self.config).describe_key().key_id(alias).send()).await;
+        match unless(&["NotFoundException"], reply)?.and_then(|output| output.key_metadata) {
             Some(key) if key.key_state != Some(KeyState::Enabled) => Err(Fault::AwsFailed.because(format!(
                 "the KMS key {alias} is disabled or being deleted; enable it, or delete the alias to get a new key"
             ))),

@@ -12,7 +12,7 @@ pub use network::{MasterNetwork, Subnet};
 
 use super::{
     config,
-    error::{CALL_LIMIT, CallError, Login, call_as},
+    error::{CALL_LIMIT, CallError, Login, call_as, unless},
     parameters,
 };
 use crate::model::{Fallible, Region};

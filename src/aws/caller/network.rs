@@ -5,7 +5,7 @@ use aws_sdk_ec2::{
     types::{Filter, IpPermission, Route, RouteState, RouteTable, UserIdGroupPair, VpcEndpoint},
 };
 
-use super::{Caller, call};
+use super::{Caller, call, unless};
 use crate::model::Fallible;
 
 #[derive(Clone, Debug)]
@@ -91,10 +91,8 @@ impl Caller {
         let rule = IpPermission::builder().ip_protocol("tcp").from_port(port.into()).to_port(port.into());
         let request = self.ec2().authorize_security_group_ingress().group_id(to);
         let request = request.ip_permissions(rule.user_id_group_pairs(source).build());
-        match call("ec2:AuthorizeSecurityGroupIngress", request.send()).await {
-            Err(error) if !error.is("InvalidPermission.Duplicate") => Err(error.into()),
-            _ => Ok(()),
-        }
+        unless(&["InvalidPermission.Duplicate"], call("ec2:AuthorizeSecurityGroupIngress", request.send()).await)
+            .map(drop)
     }
 }
 
