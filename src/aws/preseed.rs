@@ -30,10 +30,8 @@ impl PreseedStore for Aws {
             let request = clients.ssm().get_parameters_by_path().path(&self.preseed_path).with_decryption(true);
             all_pages("ssm:GetParametersByPath", async |action, token| {
                 let page = call(action, request.clone().set_next_token(token).send()).await?;
-                Ok((
-                    page.parameters().iter().filter_map(|parameter| parse(parameter, scope)).collect(),
-                    page.next_token,
-                ))
+                let parameters = page.parameters().iter().filter_map(|parameter| parse(parameter, scope));
+                Ok((parameters.collect(), page.next_token))
             })
             .await
         })
@@ -70,7 +68,15 @@ impl PreseedStore for Aws {
     }
 
     async fn undo(&self, lock: &Lock, version: i64) -> Fallible<()> {
-        self.write_parameter(&lock.scope, &lock.instance, async |it| it.undo(version).await).await
+        self.write_parameter(&lock.scope, &lock.instance, async |it| {
+            let old = it.read(Some(version - 1)).await?.and_then(|old| old.value);
+            match (old, it.read(None).await?) {
+                (Some(old), Some(now)) if now.version == version => it.store(&old).await.map(drop),
+                (None, Some(now)) if now.version == version => it.discard().await,
+                _ => Ok(()),
+            }
+        })
+        .await
     }
 
     async fn discard(&self, scope: &Scope, instance: &InstanceId) -> Fallible<()> {
@@ -116,29 +122,18 @@ impl InstanceParameter {
         }
         // A retry could land after the winner has stored its key.
         let once = aws_sdk_ssm::Config::builder().retry_config(RetryConfig::disabled());
-        match call("ssm:PutParameter", self.put(LOCK).overwrite(true).customize().config_override(once).send()).await {
-            Ok(put) if put.version == stale + 1 => Ok(true),
-            Ok(put) => self.restore(put.version - 1).await.map(|()| false),
-            Err(error) if error.is("TooManyUpdates") => Ok(false),
-            Err(error) => Err(error.into()),
+        let put =
+            call("ssm:PutParameter", self.put(LOCK).overwrite(true).customize().config_override(once).send()).await;
+        let Some(put) = unless(&["TooManyUpdates"], put)? else { return Ok(false) };
+        let has_won = put.version == stale + 1;
+        // A loser's lock may have written over the winner's key, which is then put back.
+        if !has_won
+            && let Some(old) = self.read(Some(put.version - 1)).await?.and_then(|old| old.value)
+            && old != LOCK
+        {
+            self.store(&old).await?;
         }
-    }
-
-    /// Puts back a version that a loser's lock wrote over, if that was the winner's key.
-    async fn restore(&self, version: i64) -> Fallible<()> {
-        match self.read(Some(version)).await?.and_then(|old| old.value).filter(|value| value != LOCK) {
-            Some(key) => self.store(&key).await.map(drop),
-            None => Ok(()),
-        }
-    }
-
-    async fn undo(&self, version: i64) -> Fallible<()> {
-        let old = self.read(Some(version - 1)).await?.and_then(|old| old.value);
-        match (old, self.read(None).await?) {
-            (Some(old), Some(now)) if now.version == version => self.store(&old).await.map(drop),
-            (None, Some(now)) if now.version == version => self.discard().await,
-            _ => Ok(()),
-        }
+        Ok(has_won)
     }
 
     async fn read(&self, version: Option<i64>) -> Fallible<Option<Parameter>> {
