@@ -22,15 +22,11 @@ pub struct Scopes {
     region: Region,
     watch: Watch,
     hop: Option<Role>,
-    identity: tokio::sync::OnceCell<Identity>,
+    /// saltgate's own account, and its partition.
+    identity: tokio::sync::OnceCell<(Account, String)>,
     organization: RefCell<Option<(Instant, Vec<Account>)>>,
     members: RefCell<HashMap<Account, Rc<Role>>>,
     by_scope: RefCell<HashMap<Scope, Rc<Clients>>>,
-}
-
-struct Identity {
-    account: Account,
-    partition: String,
 }
 
 /// The clients for one scope, each made when it is first needed.
@@ -93,7 +89,7 @@ impl Scopes {
     }
 
     pub async fn home(&self) -> Fallible<Scope> {
-        Ok(Scope { account: self.identity().await?.account.clone(), region: self.region.clone() })
+        Ok(Scope { account: self.identity().await?.0.clone(), region: self.region.clone() })
     }
 
     pub async fn watched(&self) -> Fallible<Watched> {
@@ -121,7 +117,7 @@ impl Scopes {
     }
 
     pub async fn clients(&self, scope: &Scope) -> Fallible<Rc<Clients>> {
-        let Identity { account: own, partition } = self.identity().await?;
+        let (own, partition) = self.identity().await?;
         let (config, role) = if scope.account == *own {
             (self.config.clone(), None)
         } else {
@@ -143,28 +139,24 @@ impl Scopes {
 
     /// The login that assumes the member roles and lists the organization: the hop role, or else saltgate's own.
     async fn assuming_login(&self) -> Fallible<SdkConfig> {
-        match &self.hop {
-            Some(hop) => Ok(hop.assumed(async { Ok(self.config.clone()) }).await?.config),
-            None => Ok(self.config.clone()),
-        }
+        let Some(hop) = &self.hop else { return Ok(self.config.clone()) };
+        Ok(hop.assumed(async { Ok(self.config.clone()) }).await?.config)
     }
 
-    async fn identity(&self) -> Fallible<&Identity> {
+    async fn identity(&self) -> Fallible<&(Account, String)> {
         let ask = async || {
             let request = aws_sdk_sts::Client::new(&self.config).get_caller_identity();
             let reply = call("sts:GetCallerIdentity", request.send()).await?;
             let account = reply.account().and_then(|account| account.parse().ok());
-            Ok(Identity {
-                account: account.ok_or_else(|| Fault::AwsFailed.because("sts:GetCallerIdentity named no account"))?,
-                partition: reply.arn().and_then(|arn| arn.split(':').nth(1)).unwrap_or("aws").into(),
-            })
+            let account = account.ok_or_else(|| Fault::AwsFailed.because("sts:GetCallerIdentity named no account"))?;
+            Ok((account, reply.arn().and_then(|arn| arn.split(':').nth(1)).unwrap_or("aws").into()))
         };
         self.identity.get_or_try_init(ask).await
     }
 
     async fn organization(&self) -> Fallible<Vec<Account>> {
-        if let Some((_, accounts)) =
-            self.organization.borrow().as_ref().filter(|(listed, _)| listed.elapsed() < LIST_AGE)
+        if let Some((listed, accounts)) = &*self.organization.borrow()
+            && listed.elapsed() < LIST_AGE
         {
             return Ok(accounts.clone());
         }

@@ -28,7 +28,11 @@ impl AutoScaling for Aws {
             clients.asking_groups.wait().await;
             let hooks = call("autoscaling:DescribeLifecycleHooks", request.send()).await?.lifecycle_hooks;
             let hooks = hooks.into_iter().flatten().filter_map(|hook| {
-                let transition = Transition::from_aws(&hook.lifecycle_transition?)?;
+                let transition = match hook.lifecycle_transition()? {
+                    "autoscaling:EC2_INSTANCE_LAUNCHING" => Transition::Launch,
+                    "autoscaling:EC2_INSTANCE_TERMINATING" => Transition::Terminate,
+                    _ => return None,
+                };
                 Some(Hook { name: hook.lifecycle_hook_name?, transition })
             });
             Ok(hooks.collect())

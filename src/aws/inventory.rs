@@ -81,6 +81,7 @@ fn instance(record: types::Instance, scope: &Scope) -> Option<Instance> {
     let filled = |text: Option<String>| text.filter(|text| !text.is_empty());
     let root = record.block_device_mappings().iter().find(|device| device.device_name == record.root_device_name);
     let root_attached = root.and_then(|root| Timestamp::from_second(root.ebs()?.attach_time?.secs()).ok());
+    let tags = record.tags.into_iter().flatten().filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
     Some(Instance {
         root_attached,
         id: record.instance_id?.parse().ok()?,
@@ -96,12 +97,7 @@ fn instance(record: types::Instance, scope: &Scope) -> Option<Instance> {
         private_dns: filled(record.private_dns_name),
         public_dns: filled(record.public_dns_name),
         is_managed: record.operator.and_then(|operator| operator.managed).unwrap_or_default(),
-        tags: record
-            .tags
-            .into_iter()
-            .flatten()
-            .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())))
-            .collect(),
+        tags: tags.collect(),
     })
 }
 

@@ -51,10 +51,8 @@ impl Aws {
             Failure { message: format!("in {scope}{role}: {failure}"), ..failure }.in_scope(scope)
         };
         let clients = self.scopes.clients(scope).await.map_err(|failure| located(failure, ""))?;
-        let result = work(&clients).await;
-        result.map_err(|failure| {
-            located(failure, &clients.role.as_ref().map(|(arn, _)| format!(" as {arn}")).unwrap_or_default())
-        })
+        let role = clients.role.as_ref().map(|(arn, _)| format!(" as {arn}")).unwrap_or_default();
+        work(&clients).await.map_err(|failure| located(failure, &role))
     }
 }
 

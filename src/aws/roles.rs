@@ -42,10 +42,8 @@ impl Role {
             _ => {
                 let result = async { self.assume(&caller.await?).await }.await;
                 // A failed renewal does not spoil credentials that are still good.
-                let old = last
-                    .take()
-                    .and_then(|(_, old)| old.ok())
-                    .filter(|old| SystemTime::now() + CALL_LIMIT < old.expires);
+                let old = last.take().and_then(|(_, old)| old.ok());
+                let old = old.filter(|old| SystemTime::now() + CALL_LIMIT < old.expires);
                 last.insert((Instant::now(), result.or_else(|failure| old.ok_or(failure)))).1.clone()
             }
         }
@@ -55,29 +53,20 @@ impl Role {
         let action = format!("sts:AssumeRole of {}", self.arn);
         let request = aws_sdk_sts::Client::new(caller).assume_role().role_arn(&self.arn).role_session_name("saltgate");
         let reply = call(&action, request.set_external_id(self.external_id.clone()).send()).await.map_err(|error| {
-            let advice = "; the role must exist, trust its caller, and have the same ExternalId";
-            let failure = Failure::from(error);
+            let mut failure = Failure::from(error);
             if failure.fault == Fault::AwsDenied {
-                Failure { message: failure.message + advice, ..failure }
-            } else {
-                failure
+                failure.message += "; the role must exist, trust its caller, and have the same ExternalId";
             }
+            failure
         })?;
         let unusable = || Fault::AwsFailed.because(format!("{action} gave no credentials"));
         let granted = reply.credentials.ok_or_else(unusable)?;
         let expires = granted.expiration.try_into().map_err(|_| unusable())?;
-        let credentials = Credentials::new(
-            granted.access_key_id,
-            granted.secret_access_key,
-            Some(granted.session_token),
-            None,
-            "role",
-        );
+        let token = Some(granted.session_token);
+        let credentials = Credentials::new(granted.access_key_id, granted.secret_access_key, token, None, "role");
         // The SDK's own cache would keep every set that it was ever given.
         let config = caller.to_builder().identity_cache(IdentityCache::no_cache());
-        Ok(Assumed {
-            config: config.credentials_provider(SharedCredentialsProvider::new(credentials)).build(),
-            expires,
-        })
+        let config = config.credentials_provider(SharedCredentialsProvider::new(credentials)).build();
+        Ok(Assumed { config, expires })
     }
 }

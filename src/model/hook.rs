@@ -17,15 +17,6 @@ pub enum Transition {
 }
 
 impl Transition {
-    /// From a hook's or an event's `LifecycleTransition`.
-    pub fn from_aws(text: &str) -> Option<Self> {
-        match text {
-            "autoscaling:EC2_INSTANCE_LAUNCHING" => Some(Self::Launch),
-            "autoscaling:EC2_INSTANCE_TERMINATING" => Some(Self::Terminate),
-            _ => None,
-        }
-    }
-
     /// What the master's settings call its states.
     pub fn states(self) -> &'static str {
         match self {
