@@ -10,7 +10,6 @@ use crate::{
 };
 
 pub struct Credentials {
-    pub parameter: String,
     pub username: String,
     pub password: SecretString,
     pub eauth: String,
@@ -33,7 +32,7 @@ impl Secrets {
         };
         let (login, trusted) = tokio::join!(store.secret(&self.credentials), trusted);
         let login = parse(login?.expose_secret()).map_err(|problem| refuse(&self.credentials, problem))?;
-        Ok(Credentials { parameter: self.credentials.clone(), trusted: trusted?, ..login })
+        Ok(Credentials { trusted: trusted?, ..login })
     }
 }
 
@@ -52,15 +51,8 @@ fn parse(text: &str) -> Result<Credentials, String> {
         )),
         _ => return Err("has only one of client_certificate and client_key; give both".into()),
     };
-    let (username, password, eauth) = (required("username")?, required("password")?, required("eauth")?);
-    Ok(Credentials {
-        parameter: String::new(),
-        username: username.into(),
-        password: password.into(),
-        eauth: eauth.into(),
-        identity,
-        trusted: vec![],
-    })
+    let (username, password) = (required("username")?.into(), required("password")?.into());
+    Ok(Credentials { username, password, eauth: required("eauth")?.into(), identity, trusted: vec![] })
 }
 
 pub fn certificates(text: &str) -> Option<Vec<CertificateDer<'static>>> {

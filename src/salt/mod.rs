@@ -7,7 +7,6 @@ mod http;
 mod keys;
 mod limits;
 mod probe;
-mod session;
 mod stock;
 mod tls;
 mod wire;
@@ -18,13 +17,16 @@ use backon::{ExponentialBuilder, Retryable};
 pub use credentials::certificates;
 pub use extension::Setup;
 pub use probe::{Greeting, Need, needs};
-use serde_json::Value;
+use reqwest::Method;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::timeout};
 use url::Url;
 
 use self::{
+    credentials::Credentials,
     limits::Excess,
-    session::{Answer, Session},
+    wire::{Answer, Session},
 };
 use crate::{
     model::{Failure, Fallible, Fault, Secrets},
@@ -60,9 +62,17 @@ impl<V: SecretStore> SaltApi<V> {
         if let Some(session) = &*slot {
             return Ok(session.clone());
         }
+        Ok(slot.insert(Rc::new(self.log_in().await?.0?)).clone())
+    }
+
+    /// A server that answers shows its certificate, even if it refuses the login.
+    async fn log_in(&self) -> Fallible<(Fallible<Session>, Option<Vec<u8>>)> {
         // Read for each login, so that a new password or certificate needs no redeployment.
-        let credentials = self.secrets.fetch(&self.store).await?;
-        Ok(slot.insert(Rc::new(Session::attempt(&self.url, credentials).await?.session?)).clone())
+        let Credentials { username, password, eauth, identity, trusted } = self.secrets.fetch(&self.store).await?;
+        let client = http::client(&self.url, tls::config(trusted, identity)?)?;
+        let form = json!({"username": username, "password": password.expose_secret(), "eauth": eauth});
+        let reply = http::send(client.post(format!("{}login", self.url)).json(&form)).await?;
+        Ok((wire::login(client, &reply, &username, &eauth, &self.secrets.credentials), reply.certificate))
     }
 
     /// Runs a function once.
@@ -74,7 +84,10 @@ impl<V: SecretStore> SaltApi<V> {
         // A refused token does not let the function run, so sending it again after a new login is
         // not a retry, even for a write. After any other failure it may have run.
         for _ in 0..2 {
-            match self.session().await?.call(call).await {
+            let session = self.session().await?;
+            // One function for each request: of several, some may have run although the reply is a 401.
+            let reply = http::send(session.request(Method::POST, self.url.as_str())?.json(&[call])).await;
+            match reply.and_then(|reply| wire::answer(&reply, call, &session)) {
                 Ok(Answer::Returned(value)) => return Ok(Ok(value)),
                 Ok(Answer::TooLarge(excess)) => return Ok(Err(excess)),
                 Ok(Answer::TokenLost) => *self.session.lock().await = None,

@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use jiff::Timestamp;
+use reqwest::Method;
 use serde_json::Value;
 
-use super::{SaltApi, certificate, extension, session::Session};
+use super::{SaltApi, certificate, extension, http};
 use crate::{
     model::{Admission, Fallible, Rules, Secrets},
     ports::SecretStore,
@@ -59,17 +60,17 @@ impl Secrets {
 impl<V: SecretStore> SaltApi<V> {
     /// Always logs in anew: a warm function's token would hide a password that no longer works.
     pub async fn greet(&self) -> Fallible<Greeting> {
-        let attempt = Session::attempt(&self.url, self.secrets.fetch(&self.store).await?).await?;
-        let login = match attempt.session {
-            Ok(session) => Ok(self.session.lock().await.insert(Rc::new(session)).perms().clone()),
+        let (session, certificate) = self.log_in().await?;
+        let login = match session {
+            Ok(session) => Ok(self.session.lock().await.insert(Rc::new(session)).perms.clone()),
             Err(failure) => Err(failure),
         };
-        let expires = attempt.certificate.as_deref().and_then(certificate::expiry);
+        let expires = certificate.as_deref().and_then(certificate::expiry);
         Ok(Greeting { is_encrypted: self.url.scheme() == "https", expires, login })
     }
 
     /// The HTTP status of the event stream. The events hold other people's secrets, so none is read.
     pub async fn events_status(&self) -> Fallible<u16> {
-        self.session().await?.status_of("events").await
+        http::status_of(self.session().await?.request(Method::GET, &format!("{}events", self.url))?).await
     }
 }

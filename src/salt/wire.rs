@@ -1,6 +1,6 @@
 //! The calls to salt-api, and what its replies mean. Its error pages can echo the request, so none is ever quoted.
 
-use reqwest::StatusCode;
+use reqwest::{Client, Method, RequestBuilder, StatusCode, header::HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
@@ -12,11 +12,22 @@ pub const LIST: &str = "saltgate.list";
 pub const INSTALL: &str =
     "install it by running this release's setup-master.sh on the master, or set SaltExtension=false";
 
-pub struct Login {
-    pub token: SecretString,
-    pub user: String,
+/// One login.
+pub struct Session {
+    client: Client,
+    token: SecretString,
+    user: String,
     /// The user's ACL.
     pub perms: Value,
+}
+
+impl Session {
+    pub fn request(&self, method: Method, url: &str) -> Fallible<RequestBuilder> {
+        let token = HeaderValue::from_str(self.token.expose_secret());
+        let mut token = token.map_err(|_| Fault::SaltFailed.because("salt-api's token is not fit for a header"))?;
+        token.set_sensitive(true);
+        Ok(self.client.request(method, url).header("X-Auth-Token", token))
+    }
 }
 
 pub enum Answer {
@@ -34,7 +45,7 @@ pub fn wheel<const N: usize>(function: &str, arguments: [(&str, Value); N]) -> V
     call.into_iter().chain(arguments).collect()
 }
 
-pub fn login(reply: &Reply, user: &str, eauth: &str, parameter: &str) -> Fallible<Login> {
+pub fn login(client: Client, reply: &Reply, user: &str, eauth: &str, parameter: &str) -> Fallible<Session> {
     if reply.status == StatusCode::UNAUTHORIZED {
         return Err(Fault::SaltLogin.because(format!(
             "salt-api refused the login of {} with eauth {}; check the password in {parameter} \
@@ -48,13 +59,12 @@ pub fn login(reply: &Reply, user: &str, eauth: &str, parameter: &str) -> Fallibl
             }
         )));
     }
-    let mut login = first_return(reply)?;
-    let token =
-        login.get("token").and_then(Value::as_str).filter(|token| !token.is_empty()).ok_or_else(not_salt)?.into();
-    Ok(Login { token, user: user.into(), perms: login.get_mut("perms").map(Value::take).unwrap_or_default() })
+    let login = first_return(reply)?;
+    let token = login["token"].as_str().filter(|token| !token.is_empty()).ok_or_else(not_salt)?.into();
+    Ok(Session { client, token, user: user.into(), perms: login["perms"].clone() })
 }
 
-pub fn answer(reply: &Reply, call: &Value, login: &Login) -> Fallible<Answer> {
+pub fn answer(reply: &Reply, call: &Value, login: &Session) -> Fallible<Answer> {
     let [client, function] = ["client", "fun"].map(|name| call[name].as_str().unwrap_or_default());
     let says = |words| String::from_utf8_lossy(&reply.body).contains(words);
     match reply.status {
@@ -95,7 +105,7 @@ pub fn answer(reply: &Reply, call: &Value, login: &Login) -> Fallible<Answer> {
     }
 }
 
-fn forbidden(client: &str, function: &str, login: &Login) -> Failure {
+fn forbidden(client: &str, function: &str, login: &Session) -> Failure {
     let user = quoted(&login.user);
     let has_acl = login.perms.as_array().is_some_and(|perms| !perms.is_empty());
     let problem = if has_acl { format!("{user} may not call {function}") } else { format!("{user} has no ACL at all") };
@@ -123,7 +133,7 @@ fn missing_extension(function: &str, error: &str) -> Option<Failure> {
     is_missing.then(|| Fault::SaltMisconfigured.because(format!("the master lacks saltgate's extension; {INSTALL}")))
 }
 
-fn exception(function: &str, error: &str, login: &Login) -> Failure {
+fn exception(function: &str, error: &str, login: &Session) -> Failure {
     let last_line = error.trim().lines().last().unwrap_or_default().replace(login.token.expose_secret(), "…");
     Fault::SaltFailed.because(format!("{function} failed on the master: {}; see the master's log", quoted(&last_line)))
 }
