@@ -8,7 +8,7 @@ use rustls::{
         WebPkiServerVerifier,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
-    crypto::{self, CryptoProvider},
+    crypto::{self, WebPkiSupportedAlgorithms},
     pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime},
     sign::{CertifiedKey, SingleCertAndKey},
 };
@@ -19,14 +19,12 @@ use crate::model::{Failure, Fallible, Fault};
 
 pub fn config(trusted: Vec<CertificateDer<'static>>, identity: Option<Identity>) -> Fallible<ClientConfig> {
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+    let anchors = if trusted.is_empty() { rustls_native_certs::load_native_certs().certs } else { trusted.clone() };
     let mut roots = RootCertStore::empty();
-    if trusted.is_empty() {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    } else {
-        roots.add_parsable_certificates(trusted.iter().cloned());
-    }
+    roots.add_parsable_certificates(anchors);
     let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build().ok();
-    let verifier = Arc::new(Verifier { pinned: trusted, chains, provider: provider.clone() });
+    let verifier =
+        Arc::new(Verifier { pinned: trusted, chains, algorithms: provider.signature_verification_algorithms });
     let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| explain(&error))?.dangerous().with_custom_certificate_verifier(verifier);
     let Some((chain, key)) = identity else { return Ok(builder.with_no_client_auth()) };
@@ -57,7 +55,7 @@ fn public_key(certificate: &CertificateDer) -> Result<SubjectPublicKeyInfoDer<'s
 struct Verifier {
     pinned: Vec<CertificateDer<'static>>,
     chains: Option<Arc<WebPkiServerVerifier>>,
-    provider: Arc<CryptoProvider>,
+    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -88,7 +86,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<HandshakeSignatureValid, Error> {
         let key = public_key(certificate)?;
         let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
-        let schemes = self.provider.signature_verification_algorithms.mapping.iter();
+        let schemes = self.algorithms.mapping.iter();
         let mut algorithms = schemes.filter(|(scheme, _)| *scheme == signature.scheme).flat_map(|scheme| scheme.1);
         let is_signed = algorithms.any(|one| key.verify_signature(*one, message, signature.signature()).is_ok());
         is_signed.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into())
@@ -100,16 +98,11 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature_with_raw_key(
-            message,
-            &public_key(certificate)?,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
+        crypto::verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }
 

@@ -47,16 +47,13 @@ pub fn wheel<const N: usize>(function: &str, arguments: [(&str, Value); N]) -> V
 
 pub fn login(client: Client, reply: &Reply, user: &str, eauth: &str, parameter: &str) -> Fallible<Session> {
     if reply.status == StatusCode::UNAUTHORIZED {
+        let pam = " (PAM cannot check other users' passwords unless the master runs as root)";
+        let hint = if eauth == "pam" { pam } else { "" };
         return Err(Fault::SaltLogin.because(format!(
             "salt-api refused the login of {} with eauth {}; check the password in {parameter} \
-             (CredentialsParameter), and that the master's external_auth has that eauth{}",
+             (CredentialsParameter), and that the master's external_auth has that eauth{hint}",
             quoted(user),
             quoted(eauth),
-            if eauth == "pam" {
-                " (PAM cannot check other users' passwords unless the master runs as root)"
-            } else {
-                ""
-            }
         )));
     }
     let login = first_return(reply)?;
@@ -70,17 +67,15 @@ pub fn answer(reply: &Reply, call: &Value, login: &Session) -> Fallible<Answer> 
     match reply.status {
         StatusCode::UNAUTHORIZED if says("for user") => return Err(forbidden(client, function, login)),
         StatusCode::UNAUTHORIZED => return Ok(Answer::TokenLost),
+        StatusCode::BAD_REQUEST if says("Client disabled") => {
+            let fix = format!("add {client} to netapi_enable_clients and restart salt-api");
+            return Err(Fault::SaltMisconfigured.because(format!("salt-api's {client} client is disabled; {fix}")));
+        }
         StatusCode::BAD_REQUEST => {
-            return Err(Fault::SaltMisconfigured.because(if says("Client disabled") {
-                format!(
-                    "salt-api's {client} client is disabled; add {client} to netapi_enable_clients and restart salt-api"
-                )
-            } else {
-                format!(
-                    "salt-api refused the {client} client (400); it needs rest_cherrypy, since rest_tornado has no \
-                     wheel client, and {client} in netapi_enable_clients"
-                )
-            }));
+            return Err(Fault::SaltMisconfigured.because(format!(
+                "salt-api refused the {client} client (400); it needs rest_cherrypy, since rest_tornado has no \
+                 wheel client, and {client} in netapi_enable_clients"
+            )));
         }
         _ => {}
     }
@@ -94,9 +89,7 @@ pub fn answer(reply: &Reply, call: &Value, login: &Session) -> Fallible<Answer> 
     match first.pointer_mut(result).map(Value::take) {
         // A TypeError comes back as a success, with a string where the result should be.
         // That of `key.gen_accept` is not quoted, as it could hold the private key.
-        Some(Value::String(error)) if function != "key.gen_accept" => {
-            Err(missing_extension(function, &error).unwrap_or_else(|| exception(function, &error, login)))
-        }
+        Some(Value::String(error)) if function != "key.gen_accept" => Err(exception(function, &error, login)),
         Some(result) if succeeded && !result.is_string() => Ok(Answer::Returned(result)),
         _ => {
             Err(Fault::SaltFailed
@@ -124,16 +117,12 @@ fn forbidden(client: &str, function: &str, login: &Session) -> Failure {
     ))
 }
 
-/// Recognises Salt's error for a function that it does not have.
-fn missing_extension(function: &str, error: &str) -> Option<Failure> {
-    // On 3008, Salt's own code for reporting that fails, on its variable `proc_fn`.
-    let says = |words: &str| error.contains(words);
-    let is_missing =
-        function.starts_with("saltgate.") && (says(&format!("'{function}' is not available")) || says("'proc_fn'"));
-    is_missing.then(|| Fault::SaltMisconfigured.because(format!("the master lacks saltgate's extension; {INSTALL}")))
-}
-
 fn exception(function: &str, error: &str, login: &Session) -> Failure {
+    // On 3008, Salt's own code for reporting a missing function fails, on its variable `proc_fn`.
+    let is_missing = error.contains(&format!("'{function}' is not available")) || error.contains("'proc_fn'");
+    if is_missing && function.starts_with("saltgate.") {
+        return Fault::SaltMisconfigured.because(format!("the master lacks saltgate's extension; {INSTALL}"));
+    }
     let last_line = error.trim().lines().last().unwrap_or_default().replace(login.token.expose_secret(), "…");
     Fault::SaltFailed.because(format!("{function} failed on the master: {}; see the master's log", quoted(&last_line)))
 }
