@@ -36,21 +36,16 @@ fn folder(state: KeyState) -> &'static str {
 
 pub async fn list(api: &SaltApi<impl SecretStore>) -> Fallible<Listed> {
     let reply = api.read(&wheel("key.list_all", [])).await??;
-    let mut names = listing(&reply).ok_or_else(|| malformed("key.list_all"))?;
+    let mut names = Vec::new();
+    for state in STATES {
+        // Every state must be there: a listing without the rejected keys would lift every ban.
+        for name in reply[folder(state)].as_array().ok_or_else(|| malformed("key.list_all"))? {
+            names.push((state, name.as_str().ok_or_else(|| malformed("key.list_all"))?, ()));
+        }
+    }
     let mut listed = Listed { flood: limits::trim(&mut names)?, ..Listed::default() };
     names.into_iter().for_each(|(state, name, ())| listed.keys.entry(name.into()).or_default().add(state, None));
     Ok(listed)
-}
-
-/// Every state must be there: a listing without the rejected keys would lift every ban.
-fn listing(reply: &Value) -> Option<Vec<(KeyState, &str, ())>> {
-    let mut names = Vec::new();
-    for state in STATES {
-        for name in reply.get(folder(state))?.as_array()? {
-            names.push((state, name.as_str()?, ()));
-        }
-    }
-    Some(names)
 }
 
 /// Not `key.accept_dict`, which stops at a missing id and, on 3008, accepts a rejected key.
@@ -67,31 +62,18 @@ pub async fn delete(api: &SaltApi<impl SecretStore>, keys: &[(&MinionId, &Key)])
     api.call(&wheel("key.delete_dict", [("match", json!(folders))])).await.map(drop)
 }
 
-/// Why one call of `key.print` gave no keys.
-enum PrintError {
-    /// One of the keys may be the cause.
-    MaybeBadKey(Flaw, Failure),
-    Other(Failure),
-}
+/// Why one call of `key.print` gave no keys. It has a flaw if one of the keys may be the cause.
+type PrintError = (Option<Flaw>, Failure);
 
 /// One bad key fails a whole call of `key.print`. It is then singled out, so that it harms only itself.
 pub async fn read_keys(api: &SaltApi<impl SecretStore>, ids: &[MinionId]) -> Fallible<Keys> {
     let mut whole = print(api, ids).await;
     // A call for `*` fails if any key is deleted meanwhile, and one failure alone does not prove a key bad.
-    if (ids.len() > MOST_BY_NAME || ids.len() == 1)
-        && matches!(whole, Err(PrintError::MaybeBadKey(Flaw::Unreadable, _)))
-    {
+    if (ids.len() > MOST_BY_NAME || ids.len() == 1) && matches!(whole, Err((Some(Flaw::Unreadable), _))) {
         whole = print(api, ids).await;
     }
-    match whole {
-        Ok(keys) => Ok(keys),
-        Err(PrintError::Other(failure)) => Err(failure),
-        Err(PrintError::MaybeBadKey(flaw, failure)) => bisect(api, ids, flaw, failure).await,
-    }
-}
-
-/// Halves a read that failed, until the bad keys stand alone.
-async fn bisect(api: &SaltApi<impl SecretStore>, ids: &[MinionId], flaw: Flaw, failure: Failure) -> Fallible<Keys> {
+    let Err((Some(flaw), failure)) = whole else { return whole.map_err(|(_, failure)| failure) };
+    // Each read that fails is halved, until the bad keys stand alone.
     let (mut keys, mut bad, mut failed) = (Keys::new(), Vec::new(), vec![(ids, flaw)]);
     let mut failures = 0;
     while let Some((ids, flaw)) = failed.pop() {
@@ -106,8 +88,8 @@ async fn bisect(api: &SaltApi<impl SecretStore>, ids: &[MinionId], flaw: Flaw, f
         for part in ids.chunks(ids.len().div_ceil(2).clamp(1, MOST_BY_NAME)) {
             match print(api, part).await {
                 Ok(printed) => keys.extend(printed),
-                Err(PrintError::MaybeBadKey(flaw, _)) => failed.push((part, flaw)),
-                Err(PrintError::Other(failure)) => return Err(failure),
+                Err((Some(flaw), _)) => failed.push((part, flaw)),
+                Err((None, failure)) => return Err(failure),
             }
         }
     }
@@ -131,19 +113,15 @@ async fn bisect(api: &SaltApi<impl SecretStore>, ids: &[MinionId], flaw: Flaw, f
 async fn print(api: &SaltApi<impl SecretStore>, ids: &[MinionId]) -> Result<Keys, PrintError> {
     let matching = if ids.len() > MOST_BY_NAME { json!("*") } else { json!(ids) };
     match api.read(&wheel("key.print", [("match", matching)])).await {
-        Ok(Ok(reply)) => printed(&reply, &ids.iter().map(MinionId::as_str).collect())
-            .ok_or_else(|| PrintError::Other(malformed("key.print"))),
-        Ok(Err(excess @ Excess::Bytes { in_text: true })) => {
-            Err(PrintError::MaybeBadKey(Flaw::TooLarge, excess.into()))
-        }
-        Ok(Err(excess)) => Err(PrintError::Other(excess.into())),
-        Err(failure) if failure.fault == Fault::SaltFailed => Err(PrintError::MaybeBadKey(Flaw::Unreadable, failure)),
-        Err(failure) => Err(PrintError::Other(failure)),
+        Ok(Ok(reply)) => printed(&reply, ids).ok_or_else(|| (None, malformed("key.print"))),
+        Ok(Err(excess)) => Err(((excess == Excess::Bytes { in_text: true }).then_some(Flaw::TooLarge), excess.into())),
+        Err(failure) => Err(((failure.fault == Fault::SaltFailed).then_some(Flaw::Unreadable), failure)),
     }
 }
 
 /// Here Salt leaves out the empty states, and may give a list of denied keys for one id.
-fn printed(reply: &Value, wanted: &BTreeSet<&str>) -> Option<Keys> {
+fn printed(reply: &Value, ids: &[MinionId]) -> Option<Keys> {
+    let wanted = BTreeSet::from_iter(ids.iter().map(MinionId::as_str));
     let mut keys = Keys::new();
     for state in STATES {
         let Some(entries) = reply.as_object()?.get(folder(state)) else { continue };
