@@ -12,8 +12,7 @@ use super::{
 };
 use crate::{
     model::{
-        Fallible, Fault, Flaw, Jobs, Key, KeyState, KeyWithFacts, Keys, Membership, MinionId, Order, StoredFacts,
-        Transition, quoted,
+        Fallible, Fault, Flaw, Jobs, Key, KeyState, Keys, Membership, MinionId, Order, StoredFacts, Transition, quoted,
     },
     ports::{Detail, Listed, SecretStore, Swapped},
 };
@@ -114,10 +113,6 @@ impl<V: SecretStore> Extension<'_, V> {
         Ok(Setup { version, ..setup })
     }
 
-    pub async fn accept(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped> {
-        self.write("saltgate.accept", keys).await
-    }
-
     pub async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Swapped> {
         let as_read = |(id, key): &(&MinionId, &Key)| {
             let mut entries = BTreeMap::<_, Vec<_>>::new();
@@ -128,15 +123,11 @@ impl<V: SecretStore> Extension<'_, V> {
         self.write("saltgate.delete", &Vec::from_iter(keys.iter().map(as_read))).await
     }
 
-    pub async fn set_facts(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped> {
-        self.write("saltgate.set_facts", keys).await
-    }
-
     pub async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<()> {
         self.send(RUN, orders, |batch| wheel(RUN, [("jobs", batch), ("as_of", json!(as_of))])).await.map(drop)
     }
 
-    async fn write(&self, function: &str, items: &[impl Serialize]) -> Fallible<Swapped> {
+    pub(super) async fn write(&self, function: &str, items: &[impl Serialize]) -> Fallible<Swapped> {
         self.send(function, items, |batch| wheel(function, [("keys", batch)])).await
     }
 
@@ -157,11 +148,9 @@ fn batches(items: &[impl Serialize]) -> Vec<Vec<Value>> {
     let (mut batches, mut bytes) = (Vec::<Vec<Value>>::new(), 0);
     for item in items.iter().map(|item| json!(item)) {
         let size = item.to_string().len();
-        match batches.last_mut().filter(|last| last.len() < BATCH_ITEMS && bytes + size <= BATCH_BYTES) {
-            Some(last) => {
-                last.push(item);
-                bytes += size;
-            }
+        bytes += size;
+        match batches.last_mut().filter(|last| last.len() < BATCH_ITEMS && bytes <= BATCH_BYTES) {
+            Some(last) => last.push(item),
             None => {
                 batches.push(vec![item]);
                 bytes = size;

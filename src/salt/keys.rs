@@ -31,10 +31,12 @@ impl<V: SecretStore> Master for SaltApi<V> {
     }
 
     async fn accept(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped> {
-        match self.extension() {
-            Some(extension) => extension.accept(keys).await,
-            None => stock::accept(self, keys).await.map(|()| Swapped::new()),
+        if let Some(extension) = self.extension() {
+            return extension.write("saltgate.accept", keys).await;
         }
+        // Not `key.accept_dict`, which stops at a missing id and, on 3008, accepts a rejected key.
+        let ids = Vec::from_iter(keys.iter().map(|key| &key.id));
+        self.call(&wheel("key.accept", [("match", json!(ids))])).await.map(|_| Swapped::new())
     }
 
     async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Swapped> {
@@ -45,7 +47,7 @@ impl<V: SecretStore> Master for SaltApi<V> {
     }
 
     async fn set_facts(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped> {
-        self.extension().ok_or_else(needs_extension)?.set_facts(keys).await
+        self.extension().ok_or_else(needs_extension)?.write("saltgate.set_facts", keys).await
     }
 
     async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<()> {
@@ -63,9 +65,8 @@ impl<V: SecretStore> Master for SaltApi<V> {
 
     /// Not through `/hook`, which would put saltgate's token on the bus too.
     async fn announce(&self, tag: &str, data: Value) -> Fallible<()> {
-        self.call(&json!({"client": "runner", "fun": "event.send", "kwarg": {"tag": tag, "data": data}}))
-            .await
-            .map(drop)
+        let call = json!({"client": "runner", "fun": "event.send", "kwarg": {"tag": tag, "data": data}});
+        self.call(&call).await.map(drop)
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     wire::{malformed, wheel},
 };
 use crate::{
-    model::{Failure, Fallible, Fault, Fingerprint, Flaw, Key, KeyState, KeyWithFacts, Keys, LARGEST_KEY, MinionId},
+    model::{Failure, Fallible, Fault, Fingerprint, Flaw, Key, KeyState, Keys, LARGEST_KEY, MinionId},
     ports::{Listed, SecretStore},
 };
 
@@ -46,12 +46,6 @@ pub async fn list(api: &SaltApi<impl SecretStore>) -> Fallible<Listed> {
     let mut listed = Listed { flood: limits::trim(&mut names)?, ..Listed::default() };
     names.into_iter().for_each(|(state, name, ())| listed.keys.entry(name.into()).or_default().add(state, None));
     Ok(listed)
-}
-
-/// Not `key.accept_dict`, which stops at a missing id and, on 3008, accepts a rejected key.
-pub async fn accept(api: &SaltApi<impl SecretStore>, keys: &[KeyWithFacts]) -> Fallible<()> {
-    let ids = Vec::from_iter(keys.iter().map(|key| &key.id));
-    api.call(&wheel("key.accept", [("match", json!(ids))])).await.map(drop)
 }
 
 pub async fn delete(api: &SaltApi<impl SecretStore>, keys: &[(&MinionId, &Key)]) -> Fallible<()> {
