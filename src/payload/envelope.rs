@@ -41,11 +41,8 @@ impl Envelope {
             let text = text.as_deref().map(note).transpose();
             text.map_err(|expected| top.member(member).refuse(format!("is too long; expected {expected}")))
         };
-        Ok((
-            payload,
-            Overrides { dry_run, groups },
-            Operator { identity: checked("identity", identity)?, note: checked("note", text)? },
-        ))
+        let operator = Operator { identity: checked("identity", identity)?, note: checked("note", text)? };
+        Ok((payload, Overrides { dry_run, groups }, operator))
     }
 }
 

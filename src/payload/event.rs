@@ -13,24 +13,22 @@ use crate::model::{Event, Fallible, Hook, HookEvent, Request, State, Transition,
 pub const EXPECTED: &str = "an EC2 state-change event or a lifecycle action (bare, or in an SQS, SNS, Salt engine or Lambda failure wrapper), \
     a scheduled event, or a command such as {\"action\": \"sweep\"}";
 const STATE_CHANGE: &str = "EC2 Instance State-change Notification";
-const LIFECYCLE_ACTIONS: [(&str, Transition); 2] = [
-    ("EC2 Instance-launch Lifecycle Action", Transition::Launch),
-    ("EC2 Instance-terminate Lifecycle Action", Transition::Terminate),
-];
 
 pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
     let event: EventBridgeEvent = serde_path_to_error::deserialize(object).map_err(|error| {
         let place = error.path().iter().fold(place.clone(), |place, step| place.member(&step.to_string()));
         place.refuse(format!("is not as EventBridge writes it: {}", quoted(&error.inner().to_string())))
     })?;
-    if event.detail_type == "Scheduled Event" {
-        return Ok(Request::Sweep);
-    }
-    let transition = LIFECYCLE_ACTIONS.iter().find(|action| action.0 == event.detail_type).map(|action| action.1);
-    if transition.is_none() && event.detail_type != STATE_CHANGE {
-        let problem = format!("is {}; expected {STATE_CHANGE:?}, or a lifecycle action", quoted(&event.detail_type));
-        return Err(place.member("detail-type").refuse(problem));
-    }
+    let transition = match event.detail_type.as_str() {
+        "Scheduled Event" => return Ok(Request::Sweep),
+        STATE_CHANGE => None,
+        "EC2 Instance-launch Lifecycle Action" => Some(Transition::Launch),
+        "EC2 Instance-terminate Lifecycle Action" => Some(Transition::Terminate),
+        other => {
+            let problem = format!("is {}; expected {STATE_CHANGE:?}, or a lifecycle action", quoted(other));
+            return Err(place.member("detail-type").refuse(problem));
+        }
+    };
     let source = if transition.is_some() { "aws.autoscaling" } else { "aws.ec2" };
     if event.source != source {
         return Err(place.member("source").refuse(format!("is {}; expected {source:?}", quoted(&event.source))));
@@ -39,7 +37,17 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
     let time = event.time.and_then(|time| Timestamp::from_second(time.timestamp()).ok());
     let (instance, state, lifecycle) = match transition {
         Some(transition) => {
-            let action = lifecycle_action(transition, time, detail, &in_detail)?;
+            let text = |name: &str| detail[name].as_str().map(str::trim);
+            let name = |text: &str| (1..=255).contains(&text.len()).then(|| text.to_owned()).ok_or("a hook's name");
+            let action = HookEvent {
+                hook: Hook {
+                    name: in_detail.read("LifecycleHookName", &detail["LifecycleHookName"], name)?,
+                    transition,
+                },
+                token: text("LifecycleActionToken").map(|token| token.chars().take(128).collect()),
+                avoids_warm_pool: text("Destination").is_some_and(|place| !place.eq_ignore_ascii_case("WarmPool")),
+                time,
+            };
             (in_detail.read("EC2InstanceId", &detail["EC2InstanceId"], str::parse)?, State::Running, Some(action))
         }
         None => {
@@ -58,22 +66,6 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
         id: event.id.map(|id| id.chars().take(128).collect()),
         lifecycle,
     }))
-}
-
-fn lifecycle_action(
-    transition: Transition,
-    time: Option<Timestamp>,
-    detail: &Value,
-    place: &Place,
-) -> Fallible<HookEvent> {
-    let text = |name: &str| detail[name].as_str().map(str::trim);
-    let name = |text: &str| (1..=255).contains(&text.len()).then(|| text.to_owned()).ok_or("a hook's name");
-    Ok(HookEvent {
-        hook: Hook { name: place.read("LifecycleHookName", &detail["LifecycleHookName"], name)?, transition },
-        token: text("LifecycleActionToken").map(|token| token.chars().take(128).collect()),
-        avoids_warm_pool: text("Destination").is_some_and(|place| !place.eq_ignore_ascii_case("WarmPool")),
-        time,
-    })
 }
 
 /// People blank out the account before they share an event. A mistyped one is still an error.

@@ -10,7 +10,7 @@ pub mod text;
 
 use std::io::Read;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 pub use self::envelope::{Envelope, note};
 use self::place::Place;
@@ -38,9 +38,8 @@ pub fn read(source: impl Read) -> Fallible<(Value, Vec<Request>)> {
     let read = source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
     read.map_err(|error| Fault::BadPayload.because(format!("cannot be read: {error}")))?;
     check_size(bytes.len())?;
-    let top = Place::default();
-    let text = text::decode(&bytes).map_err(|problem| top.refuse(problem))?;
-    let value = text::parse(&text).map_err(|problem| top.refuse(problem))?;
+    let value = text::decode(&bytes).and_then(|text| text::parse(&text));
+    let value = value.map_err(|problem| Place::default().refuse(problem))?;
     requests(&value).map(|requests| (value, requests))
 }
 
@@ -54,9 +53,8 @@ fn requests(value: &Value) -> Fallible<Vec<Request>> {
     requests.dedup();
     // One report cannot be both a dry run and a real one.
     if requests.len() > 1 && requests.iter().any(Request::only_reads) {
-        return Err(
-            Place::default().refuse("has plan, status, list, explain or doctor among other requests; send it alone")
-        );
+        let problem = "has plan, status, list, explain or doctor among other requests; send it alone";
+        return Err(Place::default().refuse(problem));
     }
     Ok(requests)
 }
@@ -72,8 +70,17 @@ fn requests_in(value: &Value, place: &Place) -> Fallible<Vec<Request>> {
     if place.depth > MAX_DEPTH {
         return Err(place.refuse(format!("is wrapped more than {MAX_DEPTH} deep; send the event itself")));
     }
+    let unexpected = |found: String| place.refuse(format!("{found}; expected {}", event::EXPECTED));
     match value {
-        Value::Object(object) => requests_in_object(object, place),
+        Value::Object(object) if object.contains_key("detail-type") || object.contains_key("detail") => {
+            Ok(vec![event::read(object, place)?])
+        }
+        Value::Object(object) if object.contains_key("action") => Ok(vec![action::read(object, place)?]),
+        Value::Object(object) if object.is_empty() => Err(unexpected("is an empty object".into())),
+        Value::Object(object) => match WRAPPERS.iter().find_map(|name| object.get_key_value(*name)) {
+            Some((name, inner)) => requests_in(inner, &place.member(name)),
+            None => Err(unexpected(format!("has only {}", some_of(object.keys().map(|key| quoted(key)))))),
+        },
         Value::String(text) => {
             let inner = text::parse(text).map_err(|problem| place.refuse(problem))?;
             // A wrapper and its quoting are one layer; quoting alone is a layer of its own.
@@ -88,23 +95,6 @@ fn requests_in(value: &Value, place: &Place) -> Fallible<Vec<Request>> {
             }
             Ok(requests)
         }
-        other => Err(place.refuse(format!("is {other}; expected {}", event::EXPECTED))),
+        other => Err(unexpected(format!("is {other}"))),
     }
-}
-
-fn requests_in_object(object: &Map<String, Value>, place: &Place) -> Fallible<Vec<Request>> {
-    if object.contains_key("detail-type") || object.contains_key("detail") {
-        return Ok(vec![event::read(object, place)?]);
-    }
-    if object.contains_key("action") {
-        return Ok(vec![action::read(object, place)?]);
-    }
-    if let Some((name, inner)) = WRAPPERS.iter().find_map(|name| object.get_key_value(*name)) {
-        return requests_in(inner, &place.member(name));
-    }
-    let found = match object.len() {
-        0 => "is an empty object".into(),
-        _ => format!("has only {}", some_of(object.keys().map(|key| quoted(key)))),
-    };
-    Err(place.refuse(format!("{found}; expected {}", event::EXPECTED)))
 }
