@@ -58,18 +58,6 @@ impl Template {
         self.fields().any(Field::is_instance_id)
     }
 
-    /// Whether the master could make a key under each name that this gives, tags aside.
-    fn can_be_preseeded(&self) -> bool {
-        let is_plain = |part: &Part| match part {
-            Part::Text(text) => !text.contains('_'),
-            Part::Field(_) => true,
-            Part::Anything => false,
-        };
-        let has_outer_dot =
-            self.source.starts_with('.') || matches!(self.parts.last(), Some(Part::Text(text)) if text.ends_with('.'));
-        self.carries_instance_id() && self.parts.iter().all(is_plain) && !has_outer_dot
-    }
-
     /// Whether its names are ones that AWS does not know, such as `EC2AMAZ-*`. Each would fit any instance.
     pub fn is_unknown_name(&self) -> bool {
         self.parts.contains(&Part::Anything) && !self.carries_instance_id()
@@ -105,18 +93,14 @@ impl Template {
 
     /// A value that any instance which `id` fits must have, for EC2 to filter on.
     pub fn filter_value<'n>(&self, id: &'n MinionId) -> Option<(&Field, &'n str)> {
-        let captures = Vec::from_iter(self.captures(id.as_str()));
-        let (greedy, lazy) = captures.split_at(captures.len() / 2);
-        let certain = greedy.iter().filter(|(field, _)| greedy == lazy && field.identifies());
+        let values = |shape: &Regex| {
+            let groups = shape.captures(id.as_str())?;
+            Some(Vec::from_iter(groups.iter().skip(1).flatten().map(|group| group.as_str())))
+        };
+        let (greedy, lazy) = (values(&self.shape)?, values(self.lazy_shape.as_ref()?)?);
+        let certain = self.fields().zip(&greedy).filter(|(field, _)| greedy == lazy && field.identifies());
         // An address is one instance's, and a tag may be a whole group's.
-        certain.min_by_key(|(field, _)| matches!(field, Field::Tag(_))).copied()
-    }
-
-    /// Each field with the text that it takes from `name`, first by greedy and then by lazy matching.
-    fn captures<'t, 'n>(&'t self, name: &'n str) -> impl Iterator<Item = (&'t Field, &'n str)> {
-        std::iter::once(&self.shape).chain(&self.lazy_shape).map_while(move |shape| shape.captures(name)).flat_map(
-            |groups| self.fields().enumerate().filter_map(move |(n, field)| Some((field, groups.get(n + 1)?.as_str()))),
-        )
+        certain.min_by_key(|(field, _)| matches!(field, Field::Tag(_))).map(|(field, value)| (field, *value))
     }
 
     /// Every instance id that a masked name can be read to contain. Greedy and lazy matching could both miss the true
@@ -165,15 +149,12 @@ impl Template {
 
     /// The name that this gives an instance, with any `*` left in.
     pub fn fill(&self, instance: &Instance) -> Option<String> {
-        self.parts
-            .iter()
-            .map(|part| match part {
-                Part::Text(text) => Some(text.into()),
-                Part::Field(field) => field.value(instance),
-                Part::Anything => Some("*".into()),
-            })
-            .collect::<Option<_>>()
-            .filter(|_| self.covers(&instance.scope.account))
+        let texts = self.parts.iter().map(|part| match part {
+            Part::Text(text) => Some(text.into()),
+            Part::Field(field) => field.value(instance),
+            Part::Anything => Some("*".into()),
+        });
+        self.covers(&instance.scope.account).then(|| texts.collect())?
     }
 }
 
@@ -199,9 +180,17 @@ impl Templates {
         self.0.iter().any(|template| template.fits(id, instance))
     }
 
-    /// The master makes one key for an instance, under one name.
+    /// The master makes one key for an instance, so there must be one template, whose names it can use, tags aside.
     pub fn can_be_preseeded(&self) -> bool {
-        matches!(&self.0[..], [only] if only.can_be_preseeded())
+        let [only] = &self.0[..] else { return false };
+        let is_plain = |part: &Part| match part {
+            Part::Text(text) => !text.contains('_'),
+            Part::Field(_) => true,
+            Part::Anything => false,
+        };
+        let has_outer_dot =
+            only.source.starts_with('.') || matches!(only.parts.last(), Some(Part::Text(text)) if text.ends_with('.'));
+        only.carries_instance_id() && only.parts.iter().all(is_plain) && !has_outer_dot
     }
 
     /// Whether an instance of this account could own a key that carries its id.
