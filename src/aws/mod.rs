@@ -4,7 +4,6 @@ mod accounts;
 mod autoscaling;
 mod caller;
 mod config;
-mod console;
 mod error;
 mod inventory;
 mod pages;
@@ -52,10 +51,8 @@ impl Aws {
             Failure { message: format!("in {scope}{role}: {failure}"), ..failure }.in_scope(scope)
         };
         let clients = self.scopes.clients(scope).await.map_err(|failure| located(failure, ""))?;
-        let result = work(&clients).await;
-        result.map_err(|failure| {
-            located(failure, &clients.role.as_ref().map(|(arn, _)| format!(" as {arn}")).unwrap_or_default())
-        })
+        let role = clients.role.as_ref().map(|(arn, _)| format!(" as {arn}")).unwrap_or_default();
+        work(&clients).await.map_err(|failure| located(failure, &role))
     }
 }
 
@@ -83,7 +80,7 @@ impl Cloud for Aws {
     }
 
     async fn console(&self, scope: &Scope, instance: &InstanceId) -> Fallible<Console> {
-        self.with_clients(scope, async |clients| console::read(clients, instance).await).await
+        self.with_clients(scope, async |clients| inventory::console(clients, instance).await).await
     }
 }
 

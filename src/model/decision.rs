@@ -1,6 +1,6 @@
 //! What saltgate concluded about one key, and why.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
+use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
 use super::{Account, Fingerprint, GroupChange, HookDecision, Instance, InstanceId, Key, KeyState, Region, Scope};
@@ -11,7 +11,8 @@ pub const REVIEW: &str = "review";
 /// Declares one action's reasons.
 macro_rules! reasons {
     ($action:ident: $($reason:ident),+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
         #[strum(serialize_all = "snake_case")]
         pub enum $action { $($reason),+ }
 
@@ -37,7 +38,8 @@ reasons!(Keep: Healthy, Stopped);
 reasons!(Ignore: Unmanaged, Protected, Rejected, Unwatched, NotWaiting);
 
 /// An action with its reason.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize, Deserialize)]
+#[serde(tag = "action", content = "reason", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     Accept(Accept),
@@ -45,6 +47,12 @@ pub enum Verdict {
     Hold(Hold),
     Keep(Keep),
     Ignore(Ignore),
+}
+
+impl Default for Verdict {
+    fn default() -> Self {
+        Self::Hold(Hold::Unknown)
+    }
 }
 
 impl Verdict {
@@ -93,28 +101,6 @@ impl Verdict {
     }
 }
 
-impl Serialize for Verdict {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(2))?;
-        map.serialize_entry("action", self.action())?;
-        map.serialize_entry("reason", self.reason())?;
-        map.end()
-    }
-}
-
-impl<'de> Deserialize<'de> for Verdict {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Words {
-            action: String,
-            reason: String,
-        }
-        let Words { action, reason } = Words::deserialize(deserializer)?;
-        let verdict = Self::all().find(|one| one.action() == action && one.reason() == reason);
-        verdict.ok_or_else(|| de::Error::custom(format!("unknown decision {action:?}, {reason:?}")))
-    }
-}
-
 /// What led to a decision. The log calls it `trigger`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -126,7 +112,7 @@ pub enum Origin {
     Operator,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Decision {
     pub master: Option<String>,
     /// A stranger's text, when the id is unsafe.
@@ -171,24 +157,7 @@ pub enum Change<'a> {
 
 impl Decision {
     pub fn new(verdict: impl Into<Verdict>, detail: impl Into<String>) -> Self {
-        Self {
-            master: None,
-            minion_id: None,
-            instance_id: None,
-            account: None,
-            region: None,
-            group: None,
-            fingerprint: None,
-            verdict: verdict.into(),
-            detail: detail.into(),
-            key_state: None,
-            event_id: None,
-            fix: None,
-            group_change: None,
-            origin: Origin::default(),
-            is_stuck: false,
-            is_about_roles: false,
-        }
+        Self { verdict: verdict.into(), detail: detail.into(), ..Self::default() }
     }
 
     pub fn on_key(mut self, name: &str, key: &Key) -> Self {
