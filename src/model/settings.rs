@@ -94,6 +94,8 @@ settings! {
     MaxRoleLoss: Count, "10", "A sweep that would take roles from more of a group's minions than this takes none of theirs"
         => max_role_loss: usize = count;
     LifecycleHooks: List("NAMES"), "", "The Auto Scaling lifecycle hooks to answer, by name";
+    SpotDrain: Switch, "false", "Run the master's drain states on a minion whose instance gets a Spot interruption warning"
+        => spot_drain: bool = switch;
     SaltEvents: Switch, "false", "Put each accept and revocation on the master's event bus"
         => salt_events: bool = switch;
     DryRun: Switch, "false", "Decide and report, but write nothing"

@@ -120,5 +120,8 @@ fn rules(given: &Given) -> Fallible<Rules> {
         let expected = format!("true, since only a receipt can tie a key named {template} to its instance");
         return Err(given.refuse("Receipts", "false", expected));
     }
+    if rules.spot_drain && !rules.salt_extension {
+        return Err(given.refuse("SpotDrain", "true", "false, or else SaltExtension=true, since the extension runs the states"));
+    }
     Ok(rules)
 }
