@@ -24,6 +24,9 @@ MISTAKES = {
     "an empty list": (HEAD + "    match: {profiles: []}\n", 4, "profiles lacks a value"),
     "preseed on another stack": (HEAD + "    admission: preseed\n", 4, "stack's Admission"),
     "roles under never": (HEAD + "    admission: never\n    roles: [web]\n", 5, "no roles"),
+    "a no-break space": (HEAD.replace("version: ", "version:\u00a0"), 1, "no-break space"),
+    "a tag with an equals sign": (HEAD + "    match:\n      tags: Tier=db\n", 5, "tags: {Tier: db}"),
+    "too many roles": (HEAD + f"    roles: {list(range(1001))}\n", 4, "at most 1000 roles"),
     "a later version": (HEAD.replace("1", "2"), 1, "version"),
 }
 EXAMPLES = [
@@ -90,6 +93,17 @@ def test_a_document_over_64_kib_is_refused(gate, tmp_path, text):
     assert "64 KiB" in sole_error(gate.run("plan", "--groups-file", tmp_path / "groups"), 1)
 
 
+@pytest.mark.both_backends
+def test_the_largest_group_and_the_longest_tags_suit_the_extension(aws, gate, keys, master):
+    web = aws.launch({f"{n:é>128}": "é" * 256 for n in range(49)})
+    keys.plant(web.id)
+    roles = ["r" * 64, *map(str, range(999))]
+    gate.store_groups(f"name: {'g' * 64}, roles: [{','.join(roles)}]")
+    assert gate.command("sweep").verdicts == {web.id: "accept/inventory"}
+    if master.extension:
+        assert master.facts(web.id)["roles"] == sorted(roles)
+
+
 @pytest.fixture(scope="module")
 def schema():
     schema = json.loads((DEPLOY / "groups.schema.json").read_text())
@@ -105,6 +119,8 @@ def test_the_docs_examples_suit_the_schema_and_the_binary(gate, schema):
         gate.command("plan")
 
 
-@pytest.mark.parametrize("mistake", ["an unknown key", "an unknown entry", "an unquoted template", "a later version"])
+@pytest.mark.parametrize(
+    "mistake", ["an unknown key", "an unknown entry", "an unquoted template", "a later version", "too many roles"]
+)
 def test_the_schema_refuses_a_mistake(schema, mistake):
     assert not schema.is_valid(yaml.safe_load(MISTAKES[mistake][0]))

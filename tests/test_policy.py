@@ -34,6 +34,24 @@ def test_an_instance_within_all_four_settings_joins(aws, keys, gate, profile):
     assert run.verdicts == {web.id: "accept/inventory"}
 
 
+@pytest.mark.parametrize(
+    ("written", "real", "verdict"),
+    [
+        ("web-prod", "Web-Prod", "accept/inventory"),
+        ("DB", "db", "accept/inventory"),
+        (f"arn:aws:iam::{ACCOUNT}:instance-profile/web-prod", "Web-Prod", "accept/inventory"),
+        ("web-prod", "Web-Prod-2", "hold/policy"),
+    ],
+)
+def test_the_policy_and_a_group_agree_on_a_profile(aws, keys, gate, written, real, verdict):
+    web = aws.launch(profile=real)
+    keys.plant(web.id, "pending")
+    by_policy = gate.command("plan", AllowedProfiles=written)
+    gate.store_groups(f'name: web, match: {{profiles: "{written}"}}')
+    by_group, by_both = gate.command("plan"), gate.command("plan", AllowedProfiles=written)
+    assert by_policy.verdicts == by_group.verdicts == by_both.verdicts == {web.id: verdict}
+
+
 def test_a_minion_that_no_longer_passes_the_policy_keeps_its_key(aws, keys, gate, salt):
     web = aws.launch()
     keys.plant(web.id, "accepted")

@@ -10,12 +10,15 @@ use strum::VariantNames;
 
 use super::{
     document::{self, Document, Match, Node},
-    pattern,
+    pattern, typography,
 };
 use crate::model::{Admission, Condition, Group, Pattern, Property, Rules, Template, Templates, is_id_char, quoted};
 
 pub const NEVER: &str = "never";
 pub const LONGEST_NAME: usize = 64;
+/// The extension refuses facts with more, and with them the whole batch of keys.
+pub const MOST_ROLES: usize = 1000;
+const TAG_FORM: &str = "each tag as its own key and value, as in tags: {Tier: db}";
 pub const USE_QUOTES: &str = "put a value that has { or * in double quotes, as in \"web-{instance_id}\" and the like";
 
 type Checked<T> = Result<T, String>;
@@ -34,6 +37,7 @@ impl Word<'_> {
     }
 
     fn parse<T, E: Display>(&self, parse: impl FnOnce(&str) -> Result<T, E>) -> Checked<T> {
+        typography::check_value(self.text.trim()).map_err(|expected| self.refuse(expected))?;
         parse(self.text.trim()).map_err(|expected| self.refuse(expected))
     }
 }
@@ -48,9 +52,7 @@ struct Checker<'a> {
 pub fn groups(document: &Document, source: &str, rules: &Rules) -> Checked<Vec<Group>> {
     let mut checker = Checker { source, rules, templates: HashMap::new() };
     let version = checker.word("version", &document.version.0)?;
-    if version.text != "1" {
-        return Err(version.refuse("1, the only version that this release reads"));
-    }
+    version.parse(|text| (text == "1").then_some(()).ok_or("1, the only version that this release reads"))?;
     let (mut groups, mut lines) = (Vec::new(), HashMap::new());
     for written in &document.groups.value {
         let word = checker.word("name", &written.name.0)?;
@@ -92,6 +94,9 @@ impl<'a> Checker<'a> {
         if let ([role, ..], None) = (&roles[..], admission) {
             return Err(role.refuse("no roles, since the instances of a never group are not minions"));
         }
+        if let Some(role) = roles.get(MOST_ROLES) {
+            return Err(role.refuse(format!("at most {MOST_ROLES} roles in a group, and this one has {}", roles.len())));
+        }
         let roles = roles.iter().map(|role| role.parse(self::name)).collect::<Checked<BTreeSet<_>>>()?;
         Ok(Group { name, conditions, templates, admission, roles: roles.into_iter().collect() })
     }
@@ -131,6 +136,13 @@ impl<'a> Checker<'a> {
             for (key, value) in tags {
                 let word = Word { key: "tags", text: key, line: value.0.referenced.line(), is_quoted: false };
                 pattern::tag_key(key).map_err(|expected| word.refuse(expected))?;
+                // YAML reads {Tier=db} and {Tier:db} as a key without a value.
+                let is_joined = value.0.value.is_none() && key.contains(['=', ':']);
+                let is_as_the_aws_cli_writes = key == "Key" && tags.contains_key("Value")
+                    || ["Key", "Name"].contains(&key.as_str()) && tags.contains_key("Values");
+                if is_joined || is_as_the_aws_cli_writes {
+                    return Err(word.refuse(TAG_FORM));
+                }
                 if value.0.value.is_none() {
                     return Err(empty(&format!("the tag {}", quoted(key)), value.0.referenced.line()));
                 }

@@ -41,6 +41,7 @@ pub struct Group {
     pub admission: Entry<Node>,
     /// The roles of the group's minions.
     #[serde(default)]
+    #[cfg_attr(test, schemars(extend("maxItems" = super::check::MOST_ROLES)))]
     pub roles: Entry<Node>,
 }
 

@@ -7,6 +7,7 @@ mod pattern;
 mod schema;
 #[cfg(test)]
 mod tests;
+mod typography;
 
 use std::{fs::File, io::Read, path::Path};
 
@@ -21,6 +22,8 @@ const LARGEST: usize = 64 << 10;
 const DEEPEST: usize = 16;
 
 const TOO_LARGE: &str = "it is over the limit of 64 KiB; use * in place of long lists";
+const FORM: &str = "groups is a list, and a group, its match and its tags are keys with values, as in \
+    groups: [{name: db, match: {tags: {Tier: db}}}]";
 
 /// `source` says where the text is from. `rules` are the stack's own.
 pub fn read(text: &str, source: &str, rules: &Rules) -> Fallible<Vec<Group>> {
@@ -47,6 +50,7 @@ fn parse(text: &str) -> Result<document::Document, String> {
     if text.len() > LARGEST {
         return Err(TOO_LARGE.into());
     }
+    typography::check_document(text)?;
     let options = serde_saphyr::options! {
         // Each use of an alias counts against these again.
         budget: serde_saphyr::budget! {
@@ -62,19 +66,24 @@ fn parse(text: &str) -> Result<document::Document, String> {
         let number = error.location().and_then(|place| usize::try_from(place.line()).ok());
         let line = number.and_then(|number| text.lines().nth(number.saturating_sub(1))).unwrap_or_default();
         let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        match error.original_error() {
-            _ if error.budget_breach().is_some() => format!(
-                "with its aliases expanded, it is over the limit of 64 KiB or of {DEEPEST} levels at line {}; \
-                 use fewer aliases",
-                number.unwrap_or(1)
-            ),
+        let advice = match error.original_error() {
+            _ if error.budget_breach().is_some() => {
+                return format!(
+                    "with its aliases expanded, it is over the limit of 64 KiB or of {DEEPEST} levels at line {}; \
+                     use fewer aliases",
+                    number.unwrap_or(1)
+                );
+            }
+            _ if text.trim().is_empty() => return "it is empty; write version: 1, and a list under groups".into(),
+            _ if line.starts_with("```") => "remove the lines of ``` that Markdown puts around code",
             serde_saphyr::Error::ExternalMessage { .. } | serde_saphyr::Error::UnknownAnchor { .. }
                 if line.contains(['{', '*']) =>
             {
-                format!("{cause}; {USE_QUOTES}")
+                USE_QUOTES
             }
-            _ if text.trim().is_empty() => "it is empty; write version: 1, and a list under groups".into(),
-            _ => format!("{cause}; correct that line"),
-        }
+            serde_saphyr::Error::Unexpected { .. } => FORM,
+            _ => "correct that line",
+        };
+        Vec::from_iter([cause, advice.into()].into_iter().chain(typography::suspect(line))).join("; ")
     })
 }

@@ -3,12 +3,10 @@
 //! An instance that misses its group falls to a later one, which may ask less of it. So a value is read as it was
 //! meant, and one that no instance could have is refused. Each error finishes the sentence "expected …".
 
-use crate::model::{Account, Property, Region, profile, resource_id};
+use super::typography;
+use crate::model::{Account, Property, Region, profile, quoted, resource_id};
 
 const SEPARATORS: [char; 2] = [',', ';'];
-/// What a word processor or a chat puts around a value. To YAML they are part of it.
-const QUOTES: [char; 9] = ['“', '”', '‘', '’', '„', '«', '»', '`', '´'];
-const INVISIBLE: [char; 6] = ['\u{a0}', '\u{202f}', '\u{200b}', '\u{200e}', '\u{2060}', '\u{feff}'];
 
 /// One value, or several with commas between them. A tag's value in quotes is always one.
 pub fn read(property: &Property, typed: &str, is_quoted: bool) -> Result<Vec<String>, String> {
@@ -27,6 +25,9 @@ pub fn read(property: &Property, typed: &str, is_quoted: bool) -> Result<Vec<Str
 pub fn tag_key(key: &str) -> Result<(), String> {
     if key.is_empty() || key.contains('*') {
         return Err("a whole key, since * is any text only in a value".into());
+    }
+    if let Some(bare) = key.strip_prefix("tag:") {
+        return Err(format!("the key without tag:, as in tags: {{{}: …}}", quoted(bare)));
     }
     free_text(key, 128)
 }
@@ -72,14 +73,9 @@ fn auto_scaling_group(typed: &str, is_quoted: bool) -> Result<String, String> {
 }
 
 fn free_text(text: &str, longest: usize) -> Result<(), String> {
-    let plain = text.trim_matches(|c| QUOTES.contains(&c) || INVISIBLE.contains(&c));
-    if text.starts_with(QUOTES) {
-        Err(format!("straight quotes, as in {plain:?}"))
-    } else if text.starts_with(INVISIBLE) || text.ends_with(INVISIBLE) {
-        Err(format!("{plain:?}, without the invisible character beside it"))
-    } else if text.chars().filter(|c| *c != '*').count() > longest {
-        Err(format!("at most {longest} characters, which is all that AWS allows"))
-    } else {
-        Ok(())
+    typography::check_value(text)?;
+    if text.chars().filter(|c| *c != '*').count() > longest {
+        return Err(format!("at most {longest} characters, which is all that AWS allows"));
     }
+    Ok(())
 }

@@ -140,7 +140,7 @@ fn each_mistake_is_named_with_its_line() {
         ("match: {auto_scaling_groups: ‘db’}", "straight quotes"),
         ("match: {tags: {Tier: `db`}}", "line 4"),
         ("match: {tags: {“Tier”: db}}", "straight quotes"),
-        ("match: {tags: {Tier: db\u{a0}}}", "invisible"),
+        ("match: {tags: {Tier: \"db\u{a0}\"}}", "invisible"),
         ("match: {profiles: db-* web-*}", "instance profile"),
         ("match: {auto_scaling_groups: db-blue db-green}", "[db-blue, db-green]"),
         ("match: {auto_scaling_groups: db–blue}", "plain hyphens"),
@@ -166,7 +166,74 @@ fn each_mistake_is_named_with_its_line() {
     assert_refused(&[], "version: 2\ngroups: []", &["line 1", "only version"]);
     assert_refused(&[], "version: 1\ngroups: []", &["line 2", "no instance could join"]);
     assert_refused(&[], "groups: [{name: a}]", &["version"]);
+    assert_refused(&[], &format!("```yaml\n{STORED}```\n"), &["line 1", "Markdown"]);
     assert_refused(&[], " \n", &["empty"]);
+}
+
+#[test]
+fn a_character_that_nobody_sees_is_named_with_its_place() {
+    let pasted = |plain, odd| STORED.replacen(plain, odd, 1);
+    for (text, words) in [
+        (pasted("version: 1", "version:\u{a0}1"), ["no-break space", "(U+00A0) at line 1, column 9"]),
+        (pasted("  - name: web", "\u{2003} - name: web"), ["plain spaces", "(U+2003) at line 6, column 1"]),
+        (pasted("groups:", "\u{200b}groups:"), ["invisible", "(U+200B) at line 2, column 1"]),
+        (pasted("- name: ci", "– name: ci"), ["plain hyphens", "(U+2013) at line 17"]),
+        (pasted("roles: ", "roles："), ["full-width", "(U+FF1A) at line 16"]),
+        (pasted("admission: tag", "\u{430}dmission: tag"), ["line 15", "(U+0430) at column 5"]),
+        (pasted("\"web-{instance_id}\"", "“web-{instance_id}”"), ["line 14", "straight quotes"]),
+        (pasted("version: 1", "version: “1”"), ["line 1", "straight quotes"]),
+        (pasted("\"ci-*\"", "\"ci-\u{200b}*\""), ["line 18", "\"ci-*\", without the invisible"]),
+        // YAML would take each of these for part of a value, and the instance would miss its group.
+        (with_line("match:\n      tags:\n        Tier: db\u{a0}# ours"), ["no-break space", "line 6"]),
+        (with_line("match: {tags: {Owner: O'Brien, Tier: data\u{ad}base}}"), ["invisible", "line 4"]),
+        (with_line("match: {tags: {Tier: db，web}}"), ["full-width", "line 4"]),
+    ] {
+        assert_refused(&[], &text, &words);
+    }
+}
+
+#[test]
+fn quotes_and_comments_may_have_special_spaces_and_dashes() {
+    for (typed, value) in [
+        ("\"a\u{a0}–\u{a0}b\"", "a\u{a0}–\u{a0}b"),
+        ("'it''s – a'", "it's – a"),
+        (r#""a \" – b""#, "a \" – b"),
+        ("café  # it’s\u{a0}– ours", "café"),
+    ] {
+        let groups = read_under(&[], &with_line(&format!("match:\n      tags:\n        Team: {typed}"))).unwrap();
+        assert!(groups[0].unmet(&instance(ID).tagged("Team", value)).is_none(), "{typed}");
+    }
+}
+
+#[test]
+fn tags_in_another_tools_form_are_refused_with_ours() {
+    for tags in [
+        "Tier=db",
+        "[Tier=db, Env=prod]",
+        "[{Tier: db}]",
+        "[{Key: Tier, Value: db}]",
+        "{Tier=db}",
+        "{Tier:db}",
+        "{Key: Tier, Value: db}",
+        "{Name: Tier, Values: [db]}",
+    ] {
+        assert_refused(&[], &with_line(&format!("match: {{tags: {tags}}}")), &["line 4", "tags: {Tier: db}"]);
+    }
+    assert_refused(&[], &with_line("match: {tags: {'tag:Tier': db}}"), &["line 4", "without tag:"]);
+    assert_refused(&[], &with_line("match: profiles=db"), &["line 4", "match: {"]);
+    assert_refused(&[], "version: 1\ngroups:\n  db: {roles: db}", &["line 3", "groups is a list"]);
+}
+
+#[test]
+fn a_group_that_the_extension_would_refuse_is_refused_with_its_line() {
+    let roles = |count, between| Vec::from_iter((0..count).map(|n| format!("r{n}"))).join(between);
+    assert_eq!(read_under(&[], &with_line(&format!("roles: [{}]", roles(1000, ", ")))).unwrap()[0].roles.len(), 1000);
+    assert_refused(&[], &with_line(&format!("roles: [{}]", roles(1001, ", "))), &["line 4", "at most 1000 roles"]);
+    assert_refused(&[], &with_line(&format!("roles:\n    - {}", roles(1500, "\n    - "))), &["line 1005", "has 1500"]);
+    for bad in ["r".repeat(161), "'a b'".into()] {
+        assert_refused(&[], &with_line(&format!("roles: {bad}")), &["line 4", "1 to 64 characters"]);
+        assert_refused(&[], &format!("version: 1\ngroups:\n- name: {bad}"), &["line 3", "1 to 64 characters"]);
+    }
 }
 
 #[test]
