@@ -99,8 +99,8 @@ where
 
 fn explain<E: ProvideErrorMetadata + Error + 'static>(login: Login, action: &str, error: &SdkError<E>) -> Failure {
     let Some(code) = error.code() else {
-        if causes(error).any(|cause| cause.is::<CredentialsError>()) {
-            return Fault::AwsDenied.because(format!("{action} has no AWS credentials; log in, or set AWS_PROFILE"));
+        if let Some(cause) = causes(error).find_map(|cause| cause.downcast_ref()) {
+            return no_credentials(action, cause);
         }
         return match error.raw_response() {
             // The cause may quote the body, and the body may be a secret.
@@ -123,6 +123,19 @@ fn explain<E: ProvideErrorMetadata + Error + 'static>(login: Login, action: &str
     } else {
         Fault::AwsFailed.because(said)
     }
+}
+
+/// The SDK's own words are left out, since they can quote what a credential process printed.
+fn no_credentials(action: &str, cause: &CredentialsError) -> Failure {
+    Fault::AwsDenied.because(match cause {
+        CredentialsError::CredentialsNotLoaded(_) => {
+            format!("{action} has no AWS credentials; log in with `aws login`, or set AWS_PROFILE")
+        }
+        _ => format!(
+            "{action} cannot use the AWS login, which may have expired; renew it with `aws login` or `aws sso login`, \
+             or else check the profile and this machine's network"
+        ),
+    })
 }
 
 fn no_answer(login: Login, action: &str, cause: &str) -> Failure {
