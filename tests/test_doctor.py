@@ -66,7 +66,7 @@ def test_the_shipped_configuration_warns_only_of_events_and_the_default_kms_key(
     publish(aws, "console", web.id, keys.pem(web.id, "pending"))
     found = doctor(SaltApiUrls=master.url, **DEFAULT)
     assert set(found.names("warn")) - {"speed"} == {"kms", "events"}
-    assert found.names("fail") == found.names("skip") == []
+    assert (found.names("fail"), found.names("skip")) == ([], ["auto_accept"])
     assert "alias/aws/ssm" in found.said("kms", "warn")
     assert "deploy/nginx.conf" in found.said("events", "warn")
     assert f"{master.identity.certificate.not_valid_after_utc:%Y-%m-%d}" in found.said("tls", "pass")
@@ -82,7 +82,15 @@ def test_people_get_a_table_with_the_fixes(gate, salt):
     assert run.exit_code == 0
     assert "the password and the token travel unencrypted" in run.stdout
     assert "Fix: give salt-api ssl_crt" in run.stdout
-    assert re.search(r"KeyWait +setting +pass +0s \(SALTGATE_KEY_WAIT\)", run.stdout)
+    assert re.search(r"KeyWait +setting +info +0s \(SALTGATE_KEY_WAIT\)", run.stdout)
+
+
+@pytest.mark.parametrize(("settings", "unchecked"), [({}, set()), ({"Receipts": "false"}, {"receipts"})])
+def test_only_what_was_checked_counts_as_passed(gate, web, settings, unchecked):
+    table = gate.run("doctor", "--all", **settings).stdout
+    passed = re.findall(r"(\w+) +pass  ", table)
+    assert {"setting", "auto_accept", *unchecked}.isdisjoint(passed)
+    assert f" {len(passed)} passed, 1 skipped" in table
 
 
 def test_each_setting_is_shown_with_its_source_but_the_external_id_is_hidden(gate):
@@ -118,7 +126,7 @@ def test_a_refused_receipt_fails_only_where_a_name_needs_it(aws, doctor, web):
     aws.refuse("ec2:CreateTags", "UnauthorizedOperation")
     assert "ec2:CreateTags" in doctor().said("receipts", "warn")
     assert doctor(MinionIdTemplates="{private_dns}").names("fail") == ["receipts"]
-    assert "not needed" in doctor(Receipts="false").said("receipts", "pass")
+    assert "not needed" in doctor(Receipts="false").said("receipts", "info")
 
 
 def test_a_kms_key_that_cannot_be_looked_up_is_only_a_warning(aws, doctor):
@@ -205,6 +213,15 @@ def test_keys_are_counted_and_the_missing_template_is_suggested(aws, doctor, key
 
     found = doctor(MinionIdTemplates="{private_dns}", Admission="tag")
     assert "some names can be guessed, but under tag" in found.said("names", "pass")
+
+
+def test_windows_host_names_get_a_template_and_then_the_way_to_tie_them(doctor, keys):
+    for end in ["Q7R2K9D", "BHTLMNA", "0G1V5C3", "K2J8P0S", "U4D7F1E"]:
+        keys.plant(f"EC2AMAZ-{end}", "accepted")
+    before = doctor().said("templates", "warn")
+    after = doctor(MinionIdTemplates="{instance_id},EC2AMAZ-*").said("templates", "warn")
+    assert "EC2AMAZ-* (covers 5)" in before and "--instance" in after
+    assert "delete" not in before + after
 
 
 def test_a_key_baked_into_an_image_is_pointed_out(aws, doctor, keys):

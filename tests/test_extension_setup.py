@@ -101,6 +101,10 @@ def test_doctor_names_the_masters_settings_that_weaken_saltgate(gate, use):
     assert '"auto_accept"' in said(run, "auto_accept", "warn")
 
 
+def test_doctor_fails_on_spot_drain_when_the_master_names_no_drain_states(gate):
+    assert "no drain states" in said(gate.command_failing("doctor", SpotDrain="true"), "spot_drain", "fail")
+
+
 def test_doctor_says_that_roles_reach_no_master_without_the_setting(master, gate, use):
     use(master, "other-backend")
     gate.store_groups(WEB)

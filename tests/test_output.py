@@ -41,7 +41,7 @@ def test_doctor_with_all_shows_each_check_that_the_summary_counts(gate, web):
     table = gate.run("doctor", "--all").stdout
     counted = [int(count) for count in re.search(SUMMARY, table).groups()]
     assert counted == [outcomes(table).count(outcome) for outcome in ["fail", "warn", "pass", "skip"]]
-    assert sum(counted) == len(gate.run("doctor", "--json").report["checks"])
+    assert sum(counted) == sum(one["outcome"] != "info" for one in gate.run("doctor", "--json").report["checks"])
 
 
 def test_a_doctor_that_fails_ends_in_its_summary_too(gate, shell):

@@ -29,14 +29,6 @@ pub fn judge(setup: &Setup) -> Vec<Finding> {
     findings
 }
 
-pub fn auto_accept(Setup { auto_accept, .. }: &Setup) -> Option<Finding> {
-    let settings = some_of(auto_accept.iter().map(|name| quoted(name)));
-    (!auto_accept.is_empty()).then(|| {
-        let detail = format!("the master has {settings} set, and so accepts keys that saltgate would not");
-        Finding::warn("auto_accept", detail, "remove that from the master's settings, and restart salt-master")
-    })
-}
-
 /// Without the extension, roles are only names.
 pub fn unused_roles(rules: &Rules) -> Option<Finding> {
     let named = some_of(rules.groups.iter().filter(|group| !group.roles.is_empty()).map(|group| &group.name));

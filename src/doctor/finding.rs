@@ -13,6 +13,11 @@ impl Finding {
         Self { check: Check::new(name, CheckOutcome::Pass, detail), failure: None }
     }
 
+    /// For a line that checks nothing.
+    pub fn info(name: &'static str, detail: impl Into<String>) -> Self {
+        Self { check: Check::new(name, CheckOutcome::Info, detail), failure: None }
+    }
+
     pub fn skip(name: &'static str, why: impl Into<String>) -> Self {
         Self { check: Check::new(name, CheckOutcome::Skip, why), failure: None }
     }

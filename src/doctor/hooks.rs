@@ -1,12 +1,9 @@
-//! Judging the lifecycle hooks: the settings, the Auto Scaling groups, and each master's states.
+//! Judging the lifecycle hooks: the settings, and the Auto Scaling groups.
 
 use std::collections::BTreeSet;
 
 use super::finding::Finding;
-use crate::{
-    model::{Fallible, Fault, Hook, Rules, Scope, quoted, some_of},
-    salt::Setup,
-};
+use crate::model::{Fallible, Fault, Hook, Rules, Scope, quoted, some_of};
 
 const CHECK: &str = "hooks";
 
@@ -44,20 +41,4 @@ pub fn judge(rules: &Rules, scopes: &[(&Scope, Fallible<Groups>)]) -> Vec<Findin
         findings.push(Finding::warn(CHECK, detail, "add the hook to a group, or correct its name in LifecycleHooks"));
     }
     findings
-}
-
-pub fn states(setup: &Setup) -> Finding {
-    if let Some(error) = &setup.states_error {
-        let detail = format!("the extension runs no states: {}", quoted(error));
-        return Finding::fail_with(CHECK, Fault::SaltMisconfigured, &detail, "mend that, and restart salt-master");
-    }
-    let set = setup.states.iter().filter(|(_, names)| !names.is_empty());
-    match some_of(set.map(|(transition, names)| format!("{} {}", transition.states(), quoted(&names.join(","))))) {
-        none if none.is_empty() => Finding::warn(
-            CHECK,
-            "the master sets no states, so a launch goes on once its key is accepted, and a termination at once",
-            "accept that, or set launch and drain under saltgate in the master's settings, and restart salt-master",
-        ),
-        set => Finding::pass(CHECK, format!("the master runs: {set}")),
-    }
 }

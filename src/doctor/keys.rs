@@ -2,41 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use jiff::{SignedDuration, Timestamp};
-
-use super::{acl::Acl, coverage::KeyOwners, finding::Finding};
-use crate::model::{
-    Admission, Fallible, Instance, KeyState, Keys, Rules, Template, quoted, shared_fingerprints, some_of,
-};
-
-const RECENT: SignedDuration = SignedDuration::from_hours(24);
-
-/// salt-api does not show `auto_accept`, so this looks for accepted keys that saltgate would not have accepted.
-pub fn auto_accept(rules: &Rules, sorted: &KeyOwners, keys: &Keys, now: Timestamp) -> Finding {
-    let is_accepted = |name: &str| keys.get(name).is_some_and(|key| key.is(KeyState::Accepted));
-    let sign = |instance: &Instance| match rules.receipt_of(instance) {
-        _ if instance.state.is_dead() || instance.age(now) > RECENT => None,
-        Some(_) => None,
-        None if rules.policy.check(instance).is_err() => Some("its new instance fails the policy"),
-        None => rules.receipts.then_some("its new instance has no receipt"),
-    };
-    let owned = sorted.owned.iter().filter(|(id, _)| is_accepted(id.as_str())).filter_map(|(id, owners)| {
-        let signs: Vec<_> = owners.iter().map(|owner| sign(owner)).collect::<Option<_>>()?;
-        Some(format!("{id} ({})", signs.first()?))
-    });
-    let unsafe_names = sorted.unsafe_names.iter().filter(|name| is_accepted(name));
-    let suspects = Vec::from_iter(unsafe_names.map(|name| format!("{} (an unsafe id)", quoted(name))).chain(owned));
-    if suspects.is_empty() {
-        let detail = "no accepted key points to it, but salt-api does not show the setting: check the master's files";
-        return Finding::pass("auto_accept", detail);
-    }
-    Finding::warn(
-        "auto_accept",
-        format!("something other than saltgate seems to have accepted {}", some_of(suspects)),
-        "unless a person did, turn off auto_accept, open_mode, autosign_file, autosign_grains_dir and any reactor \
-         that accepts keys; salt-api does not show these settings",
-    )
-}
+use super::{acl::Acl, finding::Finding};
+use crate::model::{Admission, Fallible, Keys, Rules, Template, shared_fingerprints, some_of};
 
 pub fn fingerprints(printed: Fallible<Keys>, acl: &Acl) -> Finding {
     let keys = match printed {

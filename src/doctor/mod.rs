@@ -6,6 +6,7 @@ mod account;
 mod acl;
 mod admission;
 mod api;
+mod auto_accept;
 mod coverage;
 mod extension;
 mod finding;
@@ -13,6 +14,7 @@ mod first_groups;
 mod groups;
 mod hooks;
 mod keys;
+mod states;
 mod suggest;
 #[cfg(test)]
 mod tests;
@@ -57,7 +59,7 @@ pub async fn examine(
 ) -> Report {
     let Reconciler { masters, cloud, rules: current @ CurrentRules { stack, parameter, .. }, .. } = reconciler;
     let mut findings = vec![account::settings(stack, masters.len())];
-    findings.extend(described.iter().map(|(name, value)| Finding::pass("setting", value).about(name)));
+    findings.extend(described.iter().map(|(name, value)| Finding::info("setting", value).about(name)));
     let receipt_key = current.receipt_key(cloud, clock).await;
     // Without its groups, the rest of a stack can still be examined.
     let (rules, of_stored) =
@@ -158,7 +160,7 @@ async fn hooks_in(cloud: &Aws, scope: &Scope) -> Fallible<hooks::Groups> {
 
 async fn receipts(cloud: &Aws, rules: &Rules, instances: &[Instance]) -> Finding {
     if !rules.receipts {
-        return Finding::pass("receipts", "Receipts is off, so ec2:CreateTags is not needed");
+        return Finding::info("receipts", "Receipts is off, so ec2:CreateTags is not needed");
     }
     let live = instances.iter().filter(|one| !one.state.is_dead());
     // An operator may have narrowed the grant to the instances that can join.
@@ -210,27 +212,27 @@ impl MasterChecks<'_> {
 
         let listing = listing.map_err(|_| "a listing of the keys")?;
         found.push(flood.map_or_else(|| api::speed(took, listing.len()), |flood| Finding::fail("speed", flood)));
-        let mut settings_that_accept = None;
+        let mut shown = None;
         if let Some(extension) = master.extension() {
             match self.clock.bound_salt(extension.setup()).await {
                 Ok(setup) => {
                     found.extend(extension::judge(&setup));
-                    found.extend((!self.rules.lifecycle_hooks.is_empty()).then(|| hooks::states(&setup)));
-                    settings_that_accept = extension::auto_accept(&setup);
+                    found.extend(states::judge(self.rules, &setup));
+                    shown = Some(setup.auto_accept);
                 }
                 Err(failure) => found.push(Finding::fail("extension", failure)),
             }
         }
-        if self.inventory.complete && self.inventory.failed_scopes.is_empty() {
-            let sorted = coverage::KeyOwners::new(self.rules, self.inventory, &listing);
+        let is_whole = self.inventory.complete && self.inventory.failed_scopes.is_empty();
+        let sorted = is_whole.then(|| coverage::KeyOwners::new(self.rules, self.inventory, &listing));
+        if let Some(sorted) = &sorted {
             found.extend(sorted.judge());
-            self.waiting.borrow_mut().extend(admission::waiting(self.rules, &sorted, &listing));
-            self.joined.borrow_mut().extend(sorted.joined(&listing));
-            let signs = || keys::auto_accept(self.rules, &sorted, &listing, self.clock.now());
-            found.push(settings_that_accept.unwrap_or_else(signs));
+            self.waiting.borrow_mut().extend(admission::waiting(self.rules, sorted, &listing));
+            self.joined.borrow_mut().extend(sorted.joined());
         } else {
-            found.extend(skipped(&["templates", "auto_accept"], "the whole inventory"));
+            found.push(Finding::skip("templates", "needs the whole inventory"));
         }
+        found.push(auto_accept::judge(self.rules, shown.as_deref(), sorted.as_ref(), self.clock.now()));
 
         let ids = Vec::from_iter(listing.keys().filter_map(|name| name.parse().ok()));
         let printed =

@@ -1,11 +1,15 @@
-//! Finding the instance that a key is named after, without trying every instance on every key.
+//! Working out how keys are named, without trying every instance on every key.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use crate::model::{Field, Instance, Inventory, MinionId, suggest_template};
+use crate::model::{Field, Instance, InstanceId, Inventory, MinionId, suggest_template};
 
 /// An address has four words, and an instance id's hex has one.
 const MOST_WORDS: usize = 4;
+/// How Windows on EC2 begins its host name.
+const WINDOWS: &str = "EC2AMAZ-";
+/// Fewer names than this may begin alike by chance.
+const FEWEST_ALIKE: usize = 3;
 
 /// Each id, address and tag value in lower case, with its live instance. `None` if several have it.
 pub struct InstanceIndex<'a>(HashMap<String, Option<&'a Instance>>);
@@ -37,4 +41,29 @@ impl<'a> InstanceIndex<'a> {
         let mut instances = spans.filter_map(|span| *self.0.get(&name[span])?);
         instances.find_map(|instance| Some((instance, suggest_template(id, instance)?)))
     }
+}
+
+/// The beginnings of host names that a machine made up, such as `WIN-` of `WIN-3K5J2L9QH1A`.
+pub fn generated_prefixes<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut found = BTreeMap::<String, (&str, usize)>::new();
+    for prefix in names.filter_map(generated_prefix) {
+        found.entry(prefix.to_ascii_lowercase()).or_insert((prefix, 0)).1 += 1;
+    }
+    found.into_values().filter(|one| one.0 == WINDOWS || one.1 >= FEWEST_ALIKE).map(|one| one.0).collect()
+}
+
+fn generated_prefix(name: &str) -> Option<&str> {
+    if begins_with(name, WINDOWS) {
+        return Some(WINDOWS);
+    }
+    let (start, end) = name.split('.').next()?.rsplit_once('-')?;
+    // People put a number after a word, as in server12, and a machine mixes the two.
+    let is_mixed = end.trim_end_matches(|c: char| c.is_ascii_digit()).contains(|c: char| c.is_ascii_digit());
+    // A name with an instance id deserves a template that has it.
+    let is_instance_id = format!("i-{end}").parse::<InstanceId>().is_ok() && (end.len() > 8 || start.ends_with('i'));
+    (end.len() >= 5 && is_mixed && !is_instance_id).then(|| &name[..=start.len()])
+}
+
+pub fn begins_with(name: &str, prefix: &str) -> bool {
+    name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }

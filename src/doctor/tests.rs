@@ -160,14 +160,119 @@ fn only_a_new_instance_that_saltgate_did_not_admit_points_to_auto_accept() {
     let receipt = receipt_of(ID, ID);
     for (settings, one, outcome, words) in [
         (&[][..], instance(ID), "warn", "no receipt"),
-        (&[], instance(ID).aged("25h"), "pass", "does not show"),
-        (&[], instance(ID).tagged(RECEIPT_TAG, &receipt.to_string()), "pass", "does not show"),
-        (&[("Receipts", "false")], instance(ID), "pass", "does not show"),
+        (&[], instance(ID).aged("25h"), "skip", "does not show"),
+        (&[], instance(ID).tagged(RECEIPT_TAG, &receipt.to_string()), "skip", "does not show"),
+        (&[("Receipts", "false")], instance(ID), "skip", "does not show"),
         (&[("Receipts", "false"), ("RequiredTags", "Salt")], instance(ID), "warn", "fails the policy"),
     ] {
-        let (rules, fleet, keys) = (rules(settings), inventory([one]), accepted([ID]));
-        assert_says([keys::auto_accept(&rules, &KeyOwners::new(&rules, &fleet, &keys), &keys, NOW)], outcome, words);
+        assert_says([of_auto_accept(settings, None, one)], outcome, words);
     }
+}
+
+/// `shown` is what the extension says of the master's settings. The instance has an accepted key.
+fn of_auto_accept(settings: &[(&str, &str)], shown: Option<&[String]>, one: Instance) -> Finding {
+    let (rules, fleet, keys) = (rules(settings), inventory([one]), accepted([ID]));
+    auto_accept::judge(&rules, shown, Some(&KeyOwners::new(&rules, &fleet, &keys)), NOW)
+}
+
+#[test]
+fn auto_accept_passes_only_on_the_masters_own_word_which_needs_no_inventory() {
+    assert_says([of_auto_accept(&[], Some(&[]), instance(ID).aged("25h"))], "pass", "none of the master's settings");
+    assert_says([of_auto_accept(&[], Some(&[]), instance(ID))], "warn", "any reactor");
+    assert_says([auto_accept::judge(&rules(&[]), Some(&["open_mode".into()]), None, NOW)], "warn", "open_mode");
+}
+
+#[test]
+fn a_paused_stack_is_to_be_resumed_before_the_master_stops_accepting_keys() {
+    let set = ["auto_accept".to_owned()];
+    for (shown, step) in [(Some(&set[..]), "remove that"), (Some(&[]), "any reactor"), (None, "turn off auto_accept")] {
+        let advice = |paused| said([of_auto_accept(&[("DryRun", paused)], shown, instance(ID))]);
+        let paused = advice("true");
+        assert!(paused.split_once("first deploy with DryRun=false").unwrap().1.contains(step), "{paused}");
+        assert!(!advice("false").contains("DryRun"));
+    }
+}
+
+fn of_names(settings: &[(&str, &str)], keys: &Keys) -> String {
+    said(KeyOwners::new(&rules(settings), &inventory([]), keys).judge())
+}
+
+const WINDOWS: [&str; 5] =
+    ["EC2AMAZ-Q7R2K9D", "EC2AMAZ-BHTLMNA", "EC2AMAZ-0G1V5C3", "EC2AMAZ-K2J8P0S", "ec2amaz-u4d7f1e.corp.example.com"];
+
+#[test]
+fn generated_host_names_get_a_template_and_no_advice_to_delete_them() {
+    for (names, advice) in [
+        (&WINDOWS[..], "EC2AMAZ-* (covers 5)"),
+        (&WINDOWS[4..], "EC2AMAZ-* (covers 1)"),
+        (&["WIN-3K5J2L9QH1A", "WIN-8DJS72KD0PL", "win-1m2n3b4v5cx.corp", "WIN-ABCDEFGHIJK"], "WIN-* (covers 4)"),
+        (&["ci-agent-x7k2p", "ci-agent-9bq4z", "ci-agent-m3m8d"], "ci-agent-* (covers 3)"),
+    ] {
+        let said = of_names(&[], &accepted(names.iter().copied()));
+        assert!(said.contains(&format!("| add to MinionIdTemplates: {advice}. Mind")), "{said}");
+        assert!(!said.contains("delete"), "{said}");
+    }
+    assert!(of_names(&[("Receipts", "false")], &accepted(WINDOWS)).contains("set Receipts to true, and add"));
+}
+
+#[test]
+fn with_that_template_the_next_step_is_to_tie_the_keys() {
+    let said = of_names(&[("MinionIdTemplates", "EC2AMAZ-*")], &accepted(WINDOWS));
+    assert!(said.contains("--instance") && !said.contains("add to") && !said.contains("delete"), "{said}");
+}
+
+#[test]
+fn no_star_is_suggested_for_names_that_people_gave_or_that_strangers_sent() {
+    let mut pending = Key::default();
+    pending.add(KeyState::Pending, None);
+    for keys in [
+        accepted(["office-server1", "office-server2", "office-printer"]),
+        accepted(["WIN-3K5J2L9QH1A", "WIN-8DJS72KD0PL"]),
+        accepted((10..15).map(|n| format!("web-{}", nth_id(n)))),
+        WINDOWS.iter().map(|name| ((*name).into(), pending.clone())).collect(),
+    ] {
+        let said = of_names(&[], &keys);
+        assert!(said.contains("leaves alone") && !said.contains('*'), "{said}");
+    }
+}
+
+const SPOT: [(&str, &str); 2] = [("SaltExtension", "true"), ("SpotDrain", "true")];
+
+fn of_states(settings: &[(&str, &str)], member: &str, value: Value) -> Vec<Finding> {
+    let setup = json!({"ext_pillar": true, "auto_accept": [], "rotate_aes_key": true, member: value});
+    states::judge(&rules(settings), &serde_json::from_value(setup).unwrap())
+}
+
+#[test]
+fn spot_drain_needs_drain_states() {
+    let with = |states| of_states(&SPOT, "states", states);
+    assert_eq!(
+        said(with(json!({"launch": ["web"], "terminate": ["bye"]}))),
+        r#"pass: the master runs: drain "bye" | "#
+    );
+    assert_says(with(json!({"launch": [], "terminate": []})), "fail", "no drain states");
+    assert_says(with(json!({"launch": ["highstate"], "terminate": []})), "fail", "no drain states");
+}
+
+#[test]
+fn a_wrong_states_setting_fails_once_and_only_where_states_are_run() {
+    let hooks = ("LifecycleHooks", "salt-drain");
+    for (settings, failures) in
+        [(&SPOT[..], 1), (&[SPOT[0], hooks], 1), (&[SPOT[0], SPOT[1], hooks], 1), (&SPOT[..1], 0)]
+    {
+        let findings = of_states(settings, "states_error", json!("set job_cache"));
+        assert_eq!(
+            (findings.len(), said(findings).matches("fail: the extension runs no").count()),
+            (failures, failures)
+        );
+    }
+}
+
+#[test]
+fn spot_drain_needs_the_right_to_run_states() {
+    let perms = |more: &str| json!([{"@saltgate": format!("(list|accept|delete|set_facts{more})$")}]);
+    assert_says(acl_under(&SPOT, perms("")), "fail", "add saltgate.run$");
+    assert_says(acl_under(&SPOT, perms("|run")), "pass", "saltgate.run");
 }
 
 fn of_groups(settings: &[(&str, &str)], list: &str) -> String {

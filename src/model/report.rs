@@ -127,8 +127,10 @@ pub enum CheckOutcome {
     Pass,
     Warn,
     Fail,
-    /// An earlier failure made it impossible.
+    /// It could not be made, as after an earlier failure.
     Skip,
+    /// It only shows something, such as a setting, and is not counted as a check.
+    Info,
 }
 
 /// One line of `explain` or `doctor`.

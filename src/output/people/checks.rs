@@ -49,7 +49,7 @@ pub fn table(all: &[Check], is_shown: impl Fn(&&Check) -> bool) -> String {
             CheckOutcome::Pass => coloured(one.outcome, Color::Green),
             CheckOutcome::Warn => coloured(one.outcome, Color::Yellow),
             CheckOutcome::Fail => coloured(one.outcome, Color::Red),
-            CheckOutcome::Skip => one.outcome.into(),
+            CheckOutcome::Skip | CheckOutcome::Info => one.outcome.into(),
         }),
     ];
     table::render(&shown, &columns, |one| {
