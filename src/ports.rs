@@ -6,7 +6,7 @@ use secrecy::SecretString;
 
 use crate::model::{
     Console, Failure, Fallible, Hook, HookDecision, Instance, InstanceId, Jobs, Key, KeyPair, KeyWithFacts, Keys, Lock,
-    Member, MinionId, Order, PreseedParameter, Query, Receipt, Scope, Watched,
+    Member, MinionId, Obeyed, Order, PreseedParameter, Query, Receipt, Scope, Watched,
 };
 
 /// One master's key API. Reads retry by themselves; writes never do.
@@ -21,7 +21,7 @@ pub trait Master {
     async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Swapped>;
     async fn set_facts(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped>;
     /// `as_of` is that of the records that the orders were decided on.
-    async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<()>;
+    async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<Obeyed>;
     /// Makes and accepts a key. Without `force`, `None` when the id is taken.
     async fn generate(&self, id: &MinionId, force: bool) -> Fallible<Option<KeyPair>>;
     /// Puts an event on the master's bus.
@@ -35,13 +35,17 @@ pub struct Listed {
     pub jobs: Jobs,
     /// Set if strangers have sent so many keys that some pending and denied ones are left out.
     pub flood: Option<Failure>,
+    /// A warning for each file of the extension's that could not be read.
+    pub damaged: Vec<Failure>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Detail {
     Names,
     /// Also the facts of every accepted key, on a master that keeps facts.
     Facts,
+    /// Only the accepted names, and only this instance's job records. Hundreds of such listings may come at once.
+    ForOne(InstanceId),
 }
 
 /// The ids that a write left alone, because they had another key than the one named. Only the

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rig.aws.auto_scaling import DRAIN_HOOK, LAUNCH_HOOK
-from tests.support import EKS, EKS_NODE, HOOKS, IRELAND, LAB, OLD, metrics, records, states, unwrapped
+from tests.support import EKS, EKS_NODE, HOOKS, IRELAND, LAB, OLD, SWEEP, metrics, records, states, unwrapped
 
 LONG_AGO = {"time": "2026-01-01T00:00:00Z"}
 """saltgate does not wait for Auto Scaling to catch up with an event this old."""
@@ -68,7 +68,8 @@ def test_only_listed_hooks_are_completed_and_a_second_try_is_neither_an_error_no
     assert (len(group.completed), group.state(web.id)) == (2, "Pending:Wait")
 
 
-def test_a_sweep_leaves_a_wait_for_the_warm_pool_to_its_event(gate, group, web):
+def test_a_sweep_leaves_a_wait_for_the_warm_pool_to_its_event_once_there_is_a_key(gate, group, web):
+    gate.send(web.id, "running")
     event = group.launch(web.id, into_warm_pool=True)
     assert {one["outcome"] for one in gate.command("sweep").report["hooks"]} == {"waiting"}
     assert (gate.deliver(event).hook["outcome"], group.state(web.id)) == ("continued", "Warmed:Running")
@@ -88,7 +89,16 @@ def test_a_hook_in_another_account_and_region_is_completed_there(gate, keys, lab
     assert (hook["account"], hook["region"], group.state(web.id)) == (LAB, IRELAND, "InService")
 
 
-@pytest.mark.stock_only("with the extension, the next step is to open a job record")
+def test_status_names_a_launch_whose_minion_never_asks_and_the_alarm_counts_it(aws, gate, group):
+    mute = aws.launch(age=OLD)
+    group.launch(mute.id)
+    assert f"saltgate explain {mute.id}" in gate.run("status").stdout
+    with gate.as_lambda() as function:
+        function.invoke(SWEEP)
+        assert metrics(function)["StuckKeys"] == [1]
+
+
+@pytest.mark.both_backends
 def test_a_dry_run_shows_the_completion_and_sends_none_and_doctor_fails_on_it(aws, gate, group, keys):
     web = aws.launch()
     keys.plant(web.id, "accepted")

@@ -1,6 +1,7 @@
 """Lifecycle hooks with a real minion, which runs the master's launch and drain states."""
 
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -109,6 +110,20 @@ def test_a_late_minion_is_configured_and_again_each_time_that_it_leaves_the_warm
     (minion.root / "broken").touch()
     assert gate.deliver(group.launch(minion.id)).hook["outcome"] == "failed"
     assert runs(minion) == ["launch", "drain", "launch"]
+
+
+def test_a_minion_that_runs_one_job_at_a_time_is_waited_for_while_it_drains(gate, group, minion, salt):
+    (minion.config_dir / "minion.d/one.conf").write_text("process_count_max: 1\nprocess_count_max_sleep_secs: 1")
+    minion.restart()
+    gate.send(minion.id, "running")
+    (minion.root / "hold").touch()
+    with ThreadPoolExecutor() as pool:
+        ending = pool.submit(gate.deliver, group.scale_in(minion.id))
+        wait_until(lambda: runs(minion), "the drain to start", 120)
+        wait_until(lambda: time.sleep(5) or "silent for" in gate.command("plan").hook["detail"], "its silence", 170)
+        assert group.state(minion.id) == "Terminating:Wait"
+        (minion.root / "hold").unlink()
+        assert ending.result().hook["detail"] == "its drain states succeeded"
 
 
 def test_the_states_queue_behind_a_run_of_the_minions_own(gate, group, master, minion, salt):

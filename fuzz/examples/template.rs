@@ -81,5 +81,6 @@ fn instances(id: &InstanceId, tags: &BTreeMap<String, String>) -> [Instance; 2] 
         public_dns: Some("ec2-203-0-113-5.compute-1.amazonaws.com".into()),
         tags: tags.clone(),
         is_managed: false,
+        is_spot: false,
     })
 }

@@ -200,6 +200,10 @@ class Aws:
         with self._lock:
             self._ec2.get_instance(instance_id).root_attached = datetime.now(UTC)
 
+    def make_spot(self, instance_id: str) -> None:
+        with self._lock:
+            self._ec2.get_instance(instance_id).lifecycle = "spot"
+
     def hand_to_aws(self, instance_id: str) -> None:
         """Makes it a managed instance, as those of EKS Auto Mode are. EC2 lists these only on request."""
         with self._lock:
@@ -307,6 +311,10 @@ class Aws:
         sample = sample.replace(ACCOUNT, self.account).replace(REGION, self.region)
         event = json.loads(sample.replace(json.loads(sample)["detail"]["instance-id"], instance_id))
         return {**event, "id": str(uuid.uuid4()), "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+
+    def spot_warning(self, instance_id: str, action: str = "terminate") -> dict[str, Any]:
+        detail = {"instance-id": instance_id, "instance-action": action}
+        return self.event(instance_id, "spot-warning") | {"detail": detail}
 
     def refuse(self, name: str, code: str, status: int = 403) -> None:
         """Answers every call such as `ec2:DescribeInstances` with an error."""

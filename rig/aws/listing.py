@@ -40,7 +40,7 @@ def _instance(one: Any) -> str:
         [
             _fields(instanceId=one.id, imageId=one.image_id, vpcId=one.vpc_id, launchTime=launch_time(one)),
             _fields(privateIpAddress=one.private_ip_address, privateDnsName=one.private_dns_name),
-            _fields(subnetId=one.subnet_id, dnsName=public_dns(one)),
+            _fields(subnetId=one.subnet_id, dnsName=public_dns(one), instanceLifecycle=one.lifecycle),
             f"<instanceState>{_fields(code=one.state_code, name=one.state)}</instanceState>",
             f"<placement>{_fields(availabilityZone=one.placement.zone)}</placement>",
             f"<iamInstanceProfile>{_fields(arn=profile['Arn'])}</iamInstanceProfile>" if profile else "",

@@ -12,12 +12,24 @@ use crate::{
 const AT_ONCE: usize = 8;
 
 impl<M: Master, C: Cloud> Applying<'_, M, C> {
-    /// The next listing shows what came of it, and only that is reported.
+    /// Each order fails alone. The next listing shows what came of the others.
     pub(super) async fn run_jobs(&self, orders: Vec<Order>, as_of: &str) {
-        if !orders.is_empty()
-            && let Err(failure) = self.writer.clock.bound_salt(self.master.run(&orders, as_of)).await
-        {
-            self.outcome.borrow_mut().problems.push(Problem::JobsFailed(failure));
+        if orders.is_empty() {
+            return;
+        }
+        let reply = self.writer.clock.bound_salt(self.master.run(&orders, as_of)).await;
+        let mut outcome = self.outcome.borrow_mut();
+        let mut obeyed =
+            reply.map_err(|failure| outcome.problems.push(Problem::JobsFailed(failure))).unwrap_or_default();
+        for Order { id, wait, .. } in orders {
+            match (obeyed.remove(&id), wait.map(|wait| wait.instance_id)) {
+                (Some(Ok(Some(jid))), Some(instance)) => drop(outcome.jids.insert(instance, jid)),
+                (Some(Err(failure)), Some(instance)) => {
+                    outcome.problems.push(Problem::JobsFailed(failure.on_instance(&instance)))
+                }
+                (Some(Err(failure)), None) => outcome.problems.push(Problem::Warning(failure)),
+                _ => {}
+            }
         }
     }
 }
@@ -26,7 +38,7 @@ impl<C: Cloud> Writer<'_, C> {
     /// Leaves a hook `continued` only if Auto Scaling took that word.
     pub async fn complete(&self, hooks: Option<&mut HooksOutcome>) {
         let Some(hooks) = hooks else { return };
-        let due = hooks.decisions.iter_mut().filter(|decision| decision.outcome == HookOutcome::Continued);
+        let due = hooks.decisions.iter_mut().filter(|one| one.outcome == HookOutcome::Continued && one.hook.is_some());
         let complete = async |decision: &mut HookDecision| {
             let reply = self.clock.bound_aws(self.cloud.complete(decision)).await;
             let instead = match &reply {

@@ -43,8 +43,8 @@ impl AutoScaling for Aws {
     async fn complete(&self, hook: &HookDecision) -> Fallible<bool> {
         self.with_clients(&hook.scope(), async |clients| {
             let request = (clients.autoscaling().complete_lifecycle_action())
-                .auto_scaling_group_name(&hook.auto_scaling_group)
-                .lifecycle_hook_name(&hook.hook)
+                .set_auto_scaling_group_name(hook.auto_scaling_group.clone())
+                .set_lifecycle_hook_name(hook.hook.clone())
                 .instance_id(hook.instance_id.as_str())
                 .lifecycle_action_result("CONTINUE");
             clients.completing.wait().await;

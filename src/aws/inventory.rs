@@ -97,6 +97,7 @@ fn instance(record: types::Instance, scope: &Scope) -> Option<Instance> {
         private_dns: filled(record.private_dns_name),
         public_dns: filled(record.public_dns_name),
         is_managed: record.operator.and_then(|operator| operator.managed).unwrap_or_default(),
+        is_spot: record.instance_lifecycle == Some(types::InstanceLifecycleType::Spot),
         tags: tags.collect(),
     })
 }

@@ -1,4 +1,4 @@
-//! Auto Scaling's lifecycle hooks: who waits on them, and what saltgate made of that.
+//! Auto Scaling's lifecycle hooks and Spot warnings: who waits, and what saltgate made of that.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,8 @@ use super::{Account, InstanceId, MinionId, Region, Scope};
 pub enum Transition {
     Launch,
     Terminate,
+    /// Only in a report. To a master, it is a termination.
+    Spot,
 }
 
 impl Transition {
@@ -21,7 +23,7 @@ impl Transition {
     pub fn states(self) -> &'static str {
         match self {
             Self::Launch => "launch",
-            Self::Terminate => "drain",
+            Self::Terminate | Self::Spot => "drain",
         }
     }
 
@@ -29,8 +31,11 @@ impl Transition {
     pub fn may_follow(self, state: Option<&str>) -> bool {
         match (self, state) {
             (_, Some("Warmed:Pending" | "Warmed:Running" | "Warmed:Stopped" | "Warmed:Hibernated")) => true,
+            (Self::Launch, Some("ReplacingRootVolume:Proceed" | "RootVolumeReplaced")) => true,
             (Self::Launch, state) => matches!(state, None | Some("Pending" | "Standby")),
-            (Self::Terminate, state) => matches!(state, Some("InService" | "Terminating" | "Warmed:Terminating")),
+            (_, state) => {
+                matches!(state, Some("InService" | "Terminating" | "Warmed:Terminating" | "ReplacingRootVolume"))
+            }
         }
     }
 }
@@ -51,14 +56,22 @@ pub enum WaitState {
     #[strum(to_string = "Warmed:Terminating:Wait")]
     #[serde(rename = "Warmed:Terminating:Wait")]
     WarmedTerminating,
+    /// An instance refresh is about to boot it from a fresh disk. The launch hook follows.
+    #[strum(to_string = "ReplacingRootVolume:Wait")]
+    #[serde(rename = "ReplacingRootVolume:Wait")]
+    ReplacingRootVolume,
+    /// Not a state of Auto Scaling's. It marks the record of a drain that a Spot warning began.
+    #[strum(to_string = "SpotInterruption")]
+    #[serde(rename = "SpotInterruption")]
+    Spot,
 }
 
 impl WaitState {
     pub fn transition(self) -> Option<Transition> {
         match self {
             Self::Pending => Some(Transition::Launch),
-            Self::Terminating | Self::WarmedTerminating => Some(Transition::Terminate),
             Self::WarmedPending => None,
+            _ => Some(Transition::Terminate),
         }
     }
 
@@ -96,6 +109,8 @@ pub struct Waiting {
     pub hooks: Vec<Hook>,
     /// For how long this invocation has seen it wait.
     pub seen_for: SignedDuration,
+    /// This invocation accepted its first key, during this wait or just before it.
+    pub has_just_joined: bool,
 }
 
 /// What one pass learned from Auto Scaling. An instance that is in neither map was not asked about, or got no answer.
@@ -104,6 +119,28 @@ pub struct Scaling {
     pub waiting: BTreeMap<InstanceId, Waiting>,
     /// Each with its state, if it is in a group at all.
     pub not_waiting: BTreeMap<InstanceId, Option<String>>,
+    /// The keys could not wait for its answer, so a later pass decides on the hooks.
+    pub is_late: bool,
+}
+
+impl Scaling {
+    pub fn awaits_launch(&self, id: &InstanceId) -> bool {
+        self.waiting.get(id).is_some_and(|waiting| waiting.state.allows(Transition::Launch))
+    }
+}
+
+/// What an event says beyond its instance's id and state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Notice {
+    Hook(HookEvent),
+    Spot(SpotWarning),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SpotWarning {
+    /// As the event states it.
+    pub time: Timestamp,
+    pub hibernates: bool,
 }
 
 /// What a lifecycle event adds to its instance's id. Like any event, it is a hint.
@@ -126,15 +163,16 @@ pub enum HookOutcome {
     Continued,
 }
 
-/// One instance on one hook.
+/// One instance on one hook, or with a Spot warning.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HookDecision {
     pub instance_id: InstanceId,
     pub minion_id: Option<MinionId>,
     pub account: Account,
     pub region: Region,
-    pub auto_scaling_group: String,
-    pub hook: String,
+    /// Both are `None` for a Spot warning.
+    pub auto_scaling_group: Option<String>,
+    pub hook: Option<String>,
     pub transition: Transition,
     pub outcome: HookOutcome,
     /// The master that runs the states.
@@ -143,9 +181,17 @@ pub struct HookDecision {
     pub detail: String,
     /// The next command, where a person can act.
     pub fix: Option<String>,
+    /// A launch whose minion has long been due, and has not come.
+    #[serde(skip)]
+    pub is_stuck: bool,
 }
 
 impl HookDecision {
+    /// Whether saltgate has nothing more to do for it. No hook is there to complete when a Spot drain ends.
+    pub fn is_answered(&self) -> bool {
+        self.outcome != HookOutcome::Waiting || self.transition == Transition::Spot && self.jid.is_some()
+    }
+
     pub fn scope(&self) -> Scope {
         Scope { account: self.account.clone(), region: self.region.clone() }
     }

@@ -47,6 +47,7 @@ pub struct Instance {
     pub tags: BTreeMap<String, String>,
     /// AWS itself runs it, as under EKS Auto Mode.
     pub is_managed: bool,
+    pub is_spot: bool,
 }
 
 impl Instance {

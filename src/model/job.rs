@@ -5,15 +5,18 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Account, InstanceId, MinionId, Region, Scope, Transition, WaitState};
+use super::{Account, Fallible, InstanceId, MinionId, Region, Scope, Transition, WaitState};
 
 /// One master's open records.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Jobs {
     /// When they were listed, by the master's clock. An order leaves alone a record that was opened or closed since.
     pub as_of: String,
-    #[serde(rename = "jobs")]
     pub records: BTreeMap<MinionId, Job>,
+    /// The minions whose record makes no sense, and so counts as none.
+    pub unreadable: Vec<MinionId>,
+    /// The transitions for which the master's settings name no states.
+    pub stateless: Vec<Transition>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -28,7 +31,7 @@ pub struct Job {
     /// Since the minion was last sent anything.
     #[serde(deserialize_with = "milliseconds")]
     pub idle: SignedDuration,
-    /// From the first to the last of the probes that the minion has missed since its last answer.
+    /// For how long the minion has missed probes since its last answer. Time in which nobody asked does not count.
     #[serde(deserialize_with = "milliseconds")]
     pub silence: SignedDuration,
 }
@@ -69,8 +72,12 @@ pub enum JobStatus {
 pub struct Order {
     pub id: MinionId,
     pub action: JobAction,
-    pub wait: Wait,
+    /// `None` only to close a record.
+    pub wait: Option<Wait>,
 }
+
+/// What came of each order that the master did not leave alone: the record's job id, if it has one by now.
+pub type Obeyed = BTreeMap<MinionId, Fallible<Option<String>>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,7 +89,8 @@ pub enum JobAction {
     /// Sends the states, always under the record's one job id.
     Start,
     /// Makes a new record, and sends the states at once.
-    Retry,
+    #[serde(rename = "retry")]
+    OpenAndStart,
     MarkContinued,
     Close,
 }
@@ -96,6 +104,11 @@ impl Jobs {
 }
 
 impl Wait {
+    pub fn new(id: &InstanceId, scope: &Scope, state: WaitState, transition: Transition) -> Self {
+        let Scope { account, region } = scope.clone();
+        Self { instance_id: id.clone(), account, region, state, transition, token: None }
+    }
+
     pub fn scope(&self) -> Scope {
         Scope { account: self.account.clone(), region: self.region.clone() }
     }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Account, Filter, Fingerprint, HookEvent, InstanceId, MinionId, Region, Scope, State};
+use super::{Account, Filter, Fingerprint, InstanceId, MinionId, Notice, Region, Scope, State};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
@@ -53,7 +53,7 @@ pub struct Operator {
     pub note: Option<String>,
 }
 
-/// An EC2 state change or a lifecycle action: a hint of where to look, never evidence against AWS's own answer.
+/// An EC2 state change, a lifecycle action or a Spot warning: a hint of where to look, never evidence against AWS's own answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub id: Option<String>,
@@ -62,8 +62,8 @@ pub struct Event {
     pub account: Option<Account>,
     pub region: Option<Region>,
     pub time: Option<Timestamp>,
-    /// Only for a lifecycle action, during which the instance is running.
-    pub lifecycle: Option<HookEvent>,
+    /// Only for a lifecycle action or a Spot warning, whose instance counts as running.
+    pub notice: Option<Notice>,
 }
 
 impl Event {

@@ -12,6 +12,12 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
+/// A stranger's text as one word of a shell command.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 /// A duration in the largest unit that keeps it readable.
 pub fn roughly(duration: SignedDuration) -> String {
     match duration.as_secs().max(0) {

@@ -30,6 +30,15 @@ impl<K: Eq + Hash, V, const SECONDS: u64> Recent<K, V, SECONDS> {
         self.0.get(key).filter(|(since, _)| since.elapsed() < Duration::from_secs(SECONDS)).map(|(_, value)| value)
     }
 
+    /// The value however old, for an answer to a question that was put while it was still recent.
+    pub fn last(&self, key: &K) -> Option<&V> {
+        self.0.get(key).map(|(_, value)| value)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &K> {
+        self.0.keys().filter(|key| self.get(key).is_some())
+    }
+
     pub fn insert(&mut self, key: K, value: V) {
         self.0.insert(key, (Instant::now(), value));
     }

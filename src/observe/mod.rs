@@ -82,7 +82,10 @@ impl<'a, C: Cloud> Observer<'a, C> {
         observed.inventory.lacks_accounts = self.watched.unlisted.is_some();
         let has_pending = masters.iter().flat_map(|master| master.keys.values()).any(|key| key.is(KeyState::Pending));
         if intent.serves_hooks(rules) {
-            (observed.inventory.scaling, observed.failed_scaling) = self.scaling.observe(rules, intent, masters).await;
+            match self.scaling.observe(rules, intent, masters, reads.scaling_wait).await {
+                Some(answer) => (observed.inventory.scaling, observed.failed_scaling) = answer,
+                None => observed.inventory.scaling.is_late = true,
+            }
         }
         if let Some(event) = intent.event() {
             let new_instances = reads.new_instances == NewInstances::Yes

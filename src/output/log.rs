@@ -71,6 +71,7 @@ pub fn change(change: Change, note: Option<&str>) {
     let decision = match change {
         Change::Key(decision) => decision,
         Change::Hook(HookDecision { instance_id, hook, detail, .. }) => {
+            let hook = hook.as_deref().unwrap_or_default();
             return tracing::info!("{}", printable(&format!("continue {instance_id} on {hook}: {detail}")));
         }
     };
@@ -102,7 +103,8 @@ pub fn audit(change: Change, operator: Option<&Operator>, is_dry_run: bool) {
 /// What was not logged as it happened.
 pub fn findings(report: &Report, operator: Option<&Operator>) {
     let keys = report.decisions.iter().filter(|one| report.dry_run || !one.verdict.is_change());
-    let hooks = report.hooks.iter().filter(|one| report.dry_run || one.outcome != HookOutcome::Continued);
+    let hooks =
+        report.hooks.iter().filter(|one| report.dry_run || one.outcome != HookOutcome::Continued || one.hook.is_none());
     keys.map(Change::Key).chain(hooks.map(Change::Hook)).for_each(|one| audit(one, operator, report.dry_run));
     report.warnings.iter().for_each(|warning| record("WARN", "warning", json!({"warning": warning})));
 }

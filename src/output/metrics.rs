@@ -1,6 +1,6 @@
 //! The counts as CloudWatch metrics, in the embedded metric format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -30,12 +30,16 @@ fn records(report: &Report, is_sweep: bool, stack: Option<&str>) -> Vec<Value> {
         ("Sweeps", usize::from(is_sweep && report.errors.is_empty())),
     ];
     // Only a sweep sees every key, and one that failed cannot say that none is stuck.
-    let stuck = report.decisions.iter().filter(|one| one.is_stuck).count();
+    let stuck_keys = Vec::from_iter(report.decisions.iter().filter(|one| one.is_stuck).map(|one| &one.instance_id));
+    let mut stuck_launches =
+        BTreeSet::from_iter(report.hooks.iter().filter(|one| one.is_stuck).map(|one| &one.instance_id));
+    stuck_keys.iter().copied().flatten().for_each(|id| _ = stuck_launches.remove(id));
+    let stuck = stuck_keys.len() + stuck_launches.len();
     if is_sweep && (stuck > 0 || report.errors.is_empty()) {
         totals.push(("StuckKeys", stuck));
     }
     if !report.hooks.is_empty() {
-        let count = |outcome| report.hooks.iter().filter(|hook| hook.outcome == outcome).count();
+        let count = |outcome| report.hooks.iter().filter(|one| one.outcome == outcome && one.hook.is_some()).count();
         totals.push(("HooksContinued", done(count(HookOutcome::Continued))));
         totals.push(("HooksFailed", count(HookOutcome::Failed)));
     }

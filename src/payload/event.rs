@@ -8,11 +8,12 @@ use serde_json::{Map, Value};
 use strum::VariantNames;
 
 use super::place::Place;
-use crate::model::{Event, Fallible, Hook, HookEvent, Request, State, Transition, quoted};
+use crate::model::{Event, Fallible, Hook, HookEvent, Notice, Request, SpotWarning, State, Transition, quoted};
 
-pub const EXPECTED: &str = "an EC2 state-change event or a lifecycle action (bare, or in an SQS, SNS, Salt engine or Lambda failure wrapper), \
+pub const EXPECTED: &str = "an EC2 state-change event, a lifecycle action or a Spot warning (bare, or in an SQS, SNS, Salt engine or Lambda failure wrapper), \
     a scheduled event, or a command such as {\"action\": \"sweep\"}";
 const STATE_CHANGE: &str = "EC2 Instance State-change Notification";
+const SPOT_WARNING: &str = "EC2 Spot Instance Interruption Warning";
 
 pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
     let event: EventBridgeEvent = serde_path_to_error::deserialize(object).map_err(|error| {
@@ -21,11 +22,12 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
     })?;
     let transition = match event.detail_type.as_str() {
         "Scheduled Event" => return Ok(Request::Sweep),
-        STATE_CHANGE => None,
+        STATE_CHANGE | SPOT_WARNING => None,
         "EC2 Instance-launch Lifecycle Action" => Some(Transition::Launch),
         "EC2 Instance-terminate Lifecycle Action" => Some(Transition::Terminate),
         other => {
-            let problem = format!("is {}; expected {STATE_CHANGE:?}, or a lifecycle action", quoted(other));
+            let problem =
+                format!("is {}; expected {STATE_CHANGE:?}, a lifecycle action or a Spot warning", quoted(other));
             return Err(place.member("detail-type").refuse(problem));
         }
     };
@@ -35,7 +37,7 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
     }
     let (detail, in_detail) = (&event.detail, place.member("detail"));
     let time = event.time.and_then(|time| Timestamp::from_second(time.timestamp()).ok());
-    let (instance, state, lifecycle) = match transition {
+    let (instance, state, notice) = match transition {
         Some(transition) => {
             let text = |name: &str| detail[name].as_str().map(str::trim);
             let name = |text: &str| (1..=255).contains(&text.len()).then(|| text.to_owned()).ok_or("a hook's name");
@@ -48,7 +50,25 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
                 avoids_warm_pool: text("Destination").is_some_and(|place| !place.eq_ignore_ascii_case("WarmPool")),
                 time,
             };
-            (in_detail.read("EC2InstanceId", &detail["EC2InstanceId"], str::parse)?, State::Running, Some(action))
+            (
+                in_detail.read("EC2InstanceId", &detail["EC2InstanceId"], str::parse)?,
+                State::Running,
+                Some(Notice::Hook(action)),
+            )
+        }
+        None if event.detail_type == SPOT_WARNING => {
+            let hibernates = |text: &str| match text.to_ascii_lowercase().as_str() {
+                "terminate" | "stop" => Ok(false),
+                "hibernate" => Ok(true),
+                _ => Err("one of: terminate, stop, hibernate"),
+            };
+            let no_time = || place.member("time").refuse("is missing, and a Spot warning counts only while it is new");
+            let warning = SpotWarning {
+                time: time.ok_or_else(no_time)?,
+                hibernates: in_detail.read("instance-action", &detail["instance-action"], hibernates)?,
+            };
+            let instance = in_detail.read("instance-id", &detail["instance-id"], str::parse)?;
+            (instance, State::Running, Some(Notice::Spot(warning)))
         }
         None => {
             let state =
@@ -64,7 +84,7 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
         region: unless_blanked(place, "region", event.region)?,
         time,
         id: event.id.map(|id| id.chars().take(128).collect()),
-        lifecycle,
+        notice,
     }))
 }
 

@@ -5,8 +5,8 @@
 use jiff::Timestamp;
 
 use crate::model::{
-    Admit, Decision, HookEvent, Ignore, Instance, InstanceId, KeyState, MinionId, Origin, Request, Rules, Scope, State,
-    Transition, Verdict,
+    Admit, Decision, HookEvent, Ignore, Instance, InstanceId, KeyState, MinionId, Notice, Origin, Request, Rules,
+    Scope, SpotWarning, State, Transition, Verdict,
 };
 
 #[derive(Clone, Debug)]
@@ -45,7 +45,7 @@ pub struct StateChange {
     pub scope: Scope,
     pub state: State,
     pub time: Timestamp,
-    pub lifecycle: Option<HookEvent>,
+    pub notice: Option<Notice>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,8 +100,12 @@ impl Intent {
                 state: event.state,
                 // An event from the future must not stretch the wait.
                 time: event.time.map_or(now, |time| time.min(now)),
-                lifecycle: (event.lifecycle.clone())
-                    .map(|action| HookEvent { time: action.time.filter(|time| *time <= now), ..action }),
+                notice: event.notice.clone().map(|notice| match notice {
+                    Notice::Hook(hook) => {
+                        Notice::Hook(HookEvent { time: hook.time.filter(|time| *time <= now), ..hook })
+                    }
+                    warning => warning,
+                }),
             }),
             Request::Sweep | Request::Plan | Request::Status | Request::Doctor => Self::SWEEP,
             Request::SweepAllowingRoleLoss => Self { heeds_max_role_loss: false, ..Self::SWEEP },
@@ -117,9 +121,14 @@ impl Intent {
     }
 
     pub fn of_event(event: StateChange) -> Self {
-        // A termination's function must be free for the next one.
-        let hooks = if event.state == State::Running { HookWork::Serve } else { HookWork::None };
-        Self { about: About::Event(event), origin: Origin::Event, ..Self::only(KeyChanges::Any, hooks) }
+        let (keys, hooks) = match event.notice {
+            // Warnings come in hundreds, and each would otherwise do the same work on the keys.
+            Some(Notice::Spot(_)) => (KeyChanges::None, HookWork::None),
+            _ if event.state == State::Running => (KeyChanges::Any, HookWork::Serve),
+            // A termination's function must be free for the next one.
+            _ => (KeyChanges::Any, HookWork::None),
+        };
+        Self { about: About::Event(event), origin: Origin::Event, ..Self::only(keys, hooks) }
     }
 
     /// What is left of a command once its keys are settled.
@@ -146,6 +155,15 @@ impl Intent {
 
     pub fn serves_hooks(&self, rules: &Rules) -> bool {
         self.hooks != HookWork::None && !rules.lifecycle_hooks.is_empty()
+    }
+
+    pub fn needs_jobs(&self, rules: &Rules) -> bool {
+        self.serves_hooks(rules) || self.warned().is_some()
+    }
+
+    /// The instance that a Spot warning is for.
+    pub fn warned(&self) -> Option<&InstanceId> {
+        self.event().filter(|event| event.spot_warning().is_some()).map(|event| &event.instance)
     }
 
     /// Whether this instance, or a key of it with one of these ids, is within what the run is about.
@@ -200,9 +218,17 @@ impl StateChange {
         }
     }
 
-    /// Whether a key of its instance is due. An instance on a terminate hook runs, but is on its way out.
+    pub fn lifecycle(&self) -> Option<&HookEvent> {
+        if let Some(Notice::Hook(action)) = &self.notice { Some(action) } else { None }
+    }
+
+    pub fn spot_warning(&self) -> Option<SpotWarning> {
+        if let Some(Notice::Spot(warning)) = self.notice { Some(warning) } else { None }
+    }
+
+    /// Whether a key of its instance is due. One with any other notice runs, but is on its way out.
     pub fn is_start(&self) -> bool {
-        let is_ending = self.lifecycle.as_ref().is_some_and(|action| action.hook.transition == Transition::Terminate);
-        self.state == State::Running && !is_ending
+        let is_launch = self.lifecycle().is_some_and(|action| action.hook.transition == Transition::Launch);
+        self.state == State::Running && (self.notice.is_none() || is_launch)
     }
 }

@@ -10,18 +10,13 @@ pub fn writes(view: &View, plan: &mut MasterPlan) {
     match view.intent.keys {
         KeyChanges::OnlyAccept => only(names, plan, |_, write| matches!(write, Write::Accept(_) | Write::Bind(_))),
         KeyChanges::OnlyPrune => only(names, plan, |decision, _| decision.verdict.is(Revoke::Orphan)),
-        KeyChanges::Any | KeyChanges::None => {}
+        // It has judged the keys only for the sake of the hooks.
+        KeyChanges::None => (plan.steps, plan.discards) = Default::default(),
+        KeyChanges::Any => {}
     }
     if let Some(Admit { fingerprint, instance, .. }) = &view.intent.vouches {
         fingerprint.inspect(|named| only_this_key(view, *named, plan));
         instance.iter().for_each(|named| only_this_instance(named, plan));
-    }
-}
-
-/// A run that may change no key has judged them only for the sake of the hooks, which have read the verdicts by now.
-pub fn no_key_writes(view: &View, plan: &mut MasterPlan) {
-    if view.intent.keys == KeyChanges::None {
-        (plan.steps, plan.discards) = Default::default();
     }
 }
 

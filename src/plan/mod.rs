@@ -60,10 +60,9 @@ pub fn plan(rules: &Rules, intent: &Intent, snapshot: &Snapshot) -> Plan {
             continue;
         }
         adoptable.extend(judge::keys(view, owners, &mut plan));
+        verdicts.push((view, hooks::key_verdicts(view, &owners.instances, &mut plan)));
         limit::writes(view, &mut plan);
         roles::update(view, &mut plan);
-        verdicts.push((view, hooks::key_verdicts(view, &owners.instances, &plan)));
-        limit::no_key_writes(view, &mut plan);
         show::prepare(view, &mut plan);
         whole.add(view, plan);
     }

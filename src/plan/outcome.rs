@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::steps::{HookPlan, MasterPlan, Plan};
-use crate::model::{Check, Decision, Failure, Hold, HookDecision, HookOutcome, InstanceId, JobAction, MinionId};
+use crate::model::{Check, Decision, Failure, Hold, HookDecision, InstanceId, JobAction, MinionId};
 
 #[derive(Default)]
 pub struct Outcome {
@@ -24,6 +24,8 @@ pub struct Outcome {
     pub receipts: Vec<InstanceId>,
     /// `None` if the pass did not decide on lifecycle hooks.
     pub hooks: Option<HooksOutcome>,
+    /// That is because Auto Scaling's answer is yet to come.
+    pub awaits_scaling: bool,
     /// Receipts or Salt events will keep the invocation for a while.
     pub has_backlog: bool,
 }
@@ -53,6 +55,8 @@ pub struct MastersHealth {
     pub has_slow: bool,
     /// Of the masters whose last listing left keys out.
     pub floods: Vec<Failure>,
+    /// The files that the masters could not read.
+    pub damaged: Vec<Failure>,
 }
 
 /// What EC2 was asked.
@@ -72,9 +76,9 @@ pub struct HooksOutcome {
     pub decisions: Vec<HookDecision>,
     /// The instances that are worth another pass soon.
     pub under_way: BTreeSet<InstanceId>,
-    /// Those that were due to go on. A later pass closes their records, or tries again.
+    /// Those that are owed one more, as to close the record of a hook that was completed, or to try that again.
     pub due: BTreeSet<InstanceId>,
-    /// The minions whose failed states were to run again.
+    /// The minions whose states were to start afresh.
     pub retries: usize,
     /// What Auto Scaling could not tell.
     pub failed_lookups: Vec<Failure>,
@@ -96,6 +100,8 @@ pub struct MasterOutcome {
     pub facts: Vec<MinionId>,
     /// The changes that the master showed. In a dry run there are none.
     pub changes: Vec<Decision>,
+    /// The job id of each instance's states, where an order has just shown it.
+    pub jids: BTreeMap<InstanceId, String>,
     /// A key changed during the pass, so another might decide differently.
     pub is_stale: bool,
 }
@@ -106,7 +112,7 @@ pub enum Problem {
     /// Another key than the one decided on was accepted, or may be. This fails the invocation, and
     /// ends its work on that master: to a later pass, such a key looks like any other.
     WrongKey(Failure),
-    /// The states could not be taken a step on. This fails the invocation, whose work on the keys goes on.
+    /// The states could not be taken a step on, for the failure's instance or else for all. This fails the invocation, whose work on the keys goes on.
     JobsFailed(Failure),
     Warning(Failure),
 }
@@ -127,12 +133,21 @@ impl Outcome {
 impl HooksOutcome {
     /// Takes the hooks out of a plan that is about to be applied.
     pub fn take(plan: &mut Plan, failed_lookups: Vec<Failure>) -> Option<Self> {
-        let HookPlan { decisions, under_way } = plan.hooks.take()?;
+        let HookPlan { decisions, under_way, due } = plan.hooks.take()?;
         let orders = plan.masters.values().flat_map(|plan| plan.orders.values());
-        let retries = orders.filter(|order| order.action == JobAction::Retry).count();
-        let due = decisions.iter().filter(|decision| decision.outcome == HookOutcome::Continued);
-        let due = due.map(|one| one.instance_id.clone()).collect();
+        let retries = orders.filter(|order| order.action == JobAction::OpenAndStart).count();
         Some(Self { decisions, under_way, due, retries, failed_lookups, failed_writes: Vec::new() })
+    }
+
+    /// Adds the job ids that the masters gave to the states which this pass sent.
+    pub fn add_jids(&mut self, masters: &[MasterOutcome]) {
+        for decision in self.decisions.iter_mut().filter(|decision| decision.jid.is_none()) {
+            if let Some((master, jid)) =
+                masters.iter().find_map(|one| Some((one, one.jids.get(&decision.instance_id)?)))
+            {
+                (decision.master, decision.jid) = (Some(master.master.clone()), Some(jid.clone()));
+            }
+        }
     }
 }
 

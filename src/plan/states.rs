@@ -13,10 +13,10 @@ const fn seconds(count: i64) -> SignedDuration {
 const PROBE_EVERY: [SignedDuration; 3] = [seconds(2), seconds(10), seconds(60)];
 /// How long an answer to a probe is waited for. So long an earlier master in the list has, before a later one is used.
 const TIME_TO_ANSWER: SignedDuration = seconds(5);
-/// A termination goes on once its minion has been silent for this long.
+/// A drain that has not started is given up once its minion has been silent for this long.
 const SILENT_DRAIN: SignedDuration = seconds(60);
-/// After this, a launch's silent minion is left to the sweeps.
-const SILENT_LAUNCH: SignedDuration = seconds(300);
+/// After this, any other silent minion is left to the sweeps.
+const GIVEN_UP: SignedDuration = seconds(300);
 
 /// How far one minion has come.
 pub struct Finding {
@@ -35,6 +35,8 @@ pub enum Stage {
     /// The next passes can expect it to change.
     UnderWay,
     Stalled,
+    /// It has stalled for so long that a person should look.
+    Stuck,
     Failed,
 }
 
@@ -52,10 +54,12 @@ impl Finding {
     }
 }
 
+type FindRecord<'a> = &'a dyn Fn(&'a View<'a>, &MinionId) -> Option<&'a Job>;
+
 pub struct StateRun<'a> {
     pub wait: &'a Wait,
     /// Finds a master's record of this run, as against an earlier one of the same minion.
-    pub record: &'a dyn Fn(&'a View<'a>, &MinionId) -> Option<&'a Job>,
+    pub record: FindRecord<'a>,
     /// The masters that have its key, in order, each with its id there.
     pub keys: &'a [(&'a View<'a>, &'a MinionId)],
     /// The masters that could not be asked.
@@ -64,6 +68,8 @@ pub struct StateRun<'a> {
     pub is_patient: bool,
     /// Failed states are to run again, and nothing else is to happen.
     pub is_retry: bool,
+    /// There is no time to probe the minion first, unless that must show which master it hears.
+    pub is_urgent: bool,
 }
 
 /// One master's record of the run.
@@ -77,6 +83,15 @@ struct MasterState<'a> {
 type Orders<'a> = Vec<(&'a View<'a>, Order)>;
 
 impl<'a> StateRun<'a> {
+    pub fn new(
+        wait: &'a Wait,
+        record: FindRecord<'a>,
+        keys: &'a [(&'a View<'a>, &'a MinionId)],
+        others: &'a [&'a View<'a>],
+    ) -> Self {
+        Self { wait, record, keys, others, is_patient: false, is_retry: false, is_urgent: false }
+    }
+
     /// Plans the next step.
     pub fn advance(&self, plan: &mut Plan) -> Finding {
         let (finding, orders) = self.next();
@@ -89,6 +104,9 @@ impl<'a> StateRun<'a> {
         for &(master, id) in self.keys {
             match (self.record)(master, id) {
                 Some(job) => records.push(MasterState { master, id, job }),
+                None if self.is_urgent && self.keys.len() == 1 && self.others.is_empty() => {
+                    return self.start(master, id, JobAction::OpenAndStart);
+                }
                 None => orders.push(self.order(master, id, JobAction::Open)),
             }
         }
@@ -114,7 +132,12 @@ impl<'a> StateRun<'a> {
     }
 
     fn order(&self, master: &'a View<'a>, id: &MinionId, action: JobAction) -> (&'a View<'a>, Order) {
-        (master, Order { id: id.clone(), action, wait: self.wait.clone() })
+        (master, Order { id: id.clone(), action, wait: Some(self.wait.clone()) })
+    }
+
+    fn start(&self, master: &'a View<'a>, id: &MinionId, action: JobAction) -> (Finding, Orders<'a>) {
+        let finding = Finding::waiting(format!("its {} states are being sent", self.wait.transition.states()), true);
+        (finding, vec![self.order(master, id, action)])
     }
 
     fn ended(&self, one @ MasterState { master, id, job }: MasterState<'a>) -> (Finding, Orders<'a>) {
@@ -129,7 +152,7 @@ impl<'a> StateRun<'a> {
             return (one.on(Finding::over(detail)), Vec::new());
         }
         if self.is_retry {
-            let order = Order { id: id.clone(), action: JobAction::Retry, wait: job.wait.clone() };
+            let order = Order { id: id.clone(), action: JobAction::OpenAndStart, wait: Some(job.wait.clone()) };
             let finding = Finding::waiting(format!("{detail}; they are to run again"), true);
             return (one.on(finding), vec![(master, order)]);
         }
@@ -143,6 +166,7 @@ impl<'a> StateRun<'a> {
             JobStatus::Lost => {
                 (one.on(Finding::waiting(running, true)), vec![self.order(master, id, JobAction::Start)])
             }
+            // Silence ends nothing here: a minion at its process_count_max answers no probe while it drains.
             _ => {
                 let (finding, orders) = self.probe(&[one], running, PROBE_EVERY[1]);
                 (one.on(finding), orders)
@@ -159,19 +183,21 @@ impl<'a> StateRun<'a> {
             let detail = format!("its {states} states were started by {}, which does not answer", other.master.name);
             return (Finding::waiting(detail, true), Vec::new());
         }
-        let is_complete = records.len() == self.keys.len() && !self.is_patient;
+        let has_all = records.len() == self.keys.len();
+        // A master that cannot open its record must not keep the others from running the states.
+        let is_complete = !self.is_patient && (has_all || records.iter().any(|one| one.job.age >= TIME_TO_ANSWER * 2));
         let records = Vec::from_iter(records.iter().copied().filter(|one| one.job.status != JobStatus::NoStates));
-        if records.is_empty() && is_complete {
+        if records.is_empty() && has_all && is_complete {
             return (Finding::over(format!("its key is accepted, and the master sets no {states} states")), Vec::new());
         }
         let first = records.iter().find(|one| one.job.status == JobStatus::Ready || one.job.age < TIME_TO_ANSWER);
-        match first.filter(|one| one.job.status == JobStatus::Ready && is_complete) {
-            Some(one) => {
-                let finding = Finding::waiting(format!("its {states} states are to start"), true);
-                (finding, vec![self.order(one.master, one.id, JobAction::Start)])
-            }
-            None if !is_complete => {
-                (Finding::waiting(format!("its {states} states are yet to start"), true), Vec::new())
+        // On a master that was not asked, the minion may be answering, or draining.
+        let is_gone = silence(&records) >= SILENT_DRAIN && has_all && self.others.is_empty();
+        match first.filter(|one| one.job.status == JobStatus::Ready) {
+            _ if !is_complete => (Finding::waiting(format!("its {states} states are yet to start"), true), Vec::new()),
+            Some(one) => self.start(one.master, one.id, JobAction::Start),
+            None if is_gone && self.wait.transition == Transition::Terminate => {
+                (Finding::over(format!("its minion has been silent for {}", roughly(silence(&records)))), Vec::new())
             }
             None => self.probe(&records, "its minion has not answered yet".into(), PROBE_EVERY[0]),
         }
@@ -179,18 +205,25 @@ impl<'a> StateRun<'a> {
 
     /// Probes the minion now and then, to learn whether it is there.
     fn probe(&self, records: &[MasterState<'a>], detail: String, period: SignedDuration) -> (Finding, Orders<'a>) {
-        let silence = records.iter().map(|one| one.job.silence).min().unwrap_or_default();
-        let silent = format!("its minion has been silent for {}", roughly(silence));
-        if self.wait.transition == Transition::Terminate && silence >= SILENT_DRAIN {
-            return (Finding::over(silent), Vec::new());
-        }
-        let is_given_up = silence >= SILENT_LAUNCH;
+        let silence = silence(records);
+        let is_given_up = silence >= GIVEN_UP;
         let period = if is_given_up { PROBE_EVERY[2] } else { period };
         let due = records.iter().filter(|one| one.job.idle >= period);
         let orders = Vec::from_iter(due.map(|one| self.order(one.master, one.id, JobAction::Probe)));
         let may_answer = !orders.is_empty() || records.iter().any(|one| one.job.idle < TIME_TO_ANSWER);
-        (Finding::waiting(if silence < SILENT_DRAIN { detail } else { silent }, !is_given_up || may_answer), orders)
+        let stage = if is_given_up && !may_answer { Stage::Stuck } else { Stage::UnderWay };
+        let detail = if silence < SILENT_DRAIN {
+            detail
+        } else {
+            format!("{detail}, and it has been silent for {}", roughly(silence))
+        };
+        let fix = records.first().filter(|_| stage == Stage::Stuck).map(|one| format!("salt -- {} test.ping", one.id));
+        (Finding { fix, ..Finding::new(stage, detail) }, orders)
     }
+}
+
+fn silence(records: &[MasterState]) -> SignedDuration {
+    records.iter().map(|one| one.job.silence).min().unwrap_or_default()
 }
 
 impl MasterState<'_> {

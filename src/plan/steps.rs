@@ -34,6 +34,8 @@ pub struct HookPlan {
     pub decisions: Vec<HookDecision>,
     /// The instances that are worth another pass soon.
     pub under_way: BTreeSet<InstanceId>,
+    /// Those that are owed one more, even by an event that does not follow hooks.
+    pub due: BTreeSet<InstanceId>,
 }
 
 #[derive(Debug, Default)]

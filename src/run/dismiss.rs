@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::report::ReportBuilder;
 use crate::{
@@ -39,7 +39,9 @@ pub async fn not_waiting(
         return Ok(Some(event.decision(Ignore::Unwatched, detail)));
     }
     loop {
-        let state = observer.scaling.state_of(scope, instance).await?;
+        // The event holds a slot, which keys need. The passes serve those while they wait for Auto Scaling.
+        let Ok(state) = timeout(ASK_AGAIN, observer.scaling.state_of(scope, instance)).await else { return Ok(None) };
+        let state = state?;
         let waits_in = state.as_deref().and_then(|state| state.parse::<WaitState>().ok());
         if waits_in.is_some_and(|state| state.allows(hook.transition)) {
             return Ok(None);

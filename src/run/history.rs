@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{refusals, report::ReportBuilder};
 use crate::{
-    model::{Decision, Failure, Fault, Hold, HookOutcome, Rules},
+    model::{Decision, Failure, Fault, Hold, Rules},
     plan::{About, Covers, Intent, MasterOutcome, MastersHealth, Outcome, Progress, StateChange},
 };
 
@@ -22,6 +22,7 @@ pub struct History {
     failed_lookups: Vec<Failure>,
     /// The same for Auto Scaling.
     failed_hook_lookups: Vec<Failure>,
+    has_decided_hooks: bool,
     /// What failed in the last pass for a command's open hooks. The command's own work was done by then.
     late_failures: Vec<Failure>,
 }
@@ -41,19 +42,23 @@ impl History {
             tracing::info!("waiting up to {seconds} s for the key of {}", event.instance);
         }
         self.covered = outcome.covered;
-        let failed_hook_lookups = outcome.hooks.take().map(|hooks| {
+        self.report.warnings.append(&mut outcome.health.damaged);
+        let mut late_lookups = Vec::new();
+        if let Some(hooks) = outcome.hooks.take() {
             self.report.errors.extend(hooks.failed_writes);
             self.report.add_hooks(hooks.decisions, hooks.failed_lookups.is_empty());
-            hooks.failed_lookups
-        });
+            // A command's own work includes its first look at the hooks, in whichever pass that comes.
+            let is_first = !std::mem::replace(&mut self.has_decided_hooks, true);
+            match is_first || intent.event().is_some() {
+                true => self.failed_hook_lookups = hooks.failed_lookups,
+                false => late_lookups = hooks.failed_lookups,
+            }
+        }
         if self.covered == Covers::OpenHooks {
-            self.late_failures = [failed_hook_lookups.unwrap_or_default(), outcome.health.failures].concat();
+            self.late_failures = [late_lookups, outcome.health.failures].concat();
             return self.add(intent, outcome.masters);
         }
         self.record_lookups(intent, &outcome);
-        if let Some(failures) = failed_hook_lookups {
-            self.failed_hook_lookups = failures;
-        }
         if self.covered == Covers::Keys {
             self.keys_listed_at = Some(outcome.began);
         }
@@ -103,9 +108,9 @@ impl History {
         report.fail_or_warn(event.is_start() && !expected.has_joined(), self.masters.floods);
 
         let own_hooks = Vec::from_iter(report.hooks().filter(|hook| hook.instance_id == event.instance));
-        let is_answered = !own_hooks.is_empty() && own_hooks.iter().all(|hook| hook.outcome != HookOutcome::Waiting);
-        // A lifecycle event is about its hook, so Lambda should try again if that may still be open.
-        let has_open_hook = event.lifecycle.is_some() && !is_answered;
+        let is_answered = !own_hooks.is_empty() && own_hooks.iter().all(|hook| hook.is_answered());
+        // Such an event is about its hook or its drain, so Lambda should try again if that may still be open.
+        let has_open_hook = event.notice.is_some() && !is_answered;
         for failure in self.failed_hook_lookups {
             let is_own = failure.account.as_ref().zip(failure.region.as_ref())
                 == Some((&event.scope.account, &event.scope.region));
@@ -115,7 +120,7 @@ impl History {
         let is_settled_on_all = masters.into_iter().all(|master| expected.is_settled_on(master));
         for failure in [self.masters.failures, self.failed_lookups].concat() {
             let is_settled = match &failure.master {
-                _ if event.lifecycle.is_some() => is_answered,
+                _ if event.notice.is_some() => is_answered,
                 Some(master) => expected.is_settled_on(master),
                 None => is_settled_on_all,
             };

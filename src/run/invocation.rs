@@ -10,7 +10,8 @@ use crate::{
     background::Background,
     clock::Clock,
     model::{
-        Failure, Fallible, Fault, GroupCounts, OnChange, Overrides, Report, Request, Rules, Status, quoted, some_of,
+        Failure, Fallible, Fault, GroupCounts, Notice, OnChange, Overrides, Report, Request, Rules, Status, quoted,
+        some_of,
     },
     observe::Observer,
     plan::{Intent, StateChange},
@@ -39,10 +40,7 @@ impl<M: Master, C: Cloud> Reconciler<M, C> {
         clock: Clock,
     ) -> Report {
         let (cloud, dry_run) = (&self.cloud, overrides.dry_run || self.rules.stack.dry_run);
-        let is_lifecycle = |request: &Request| matches!(request, Request::Event(event) if event.lifecycle.is_some());
-        if self.rules.stack.lifecycle_hooks.is_empty() && requests.iter().any(is_lifecycle) {
-            let message =
-                "the payload is a lifecycle action, and LifecycleHooks is not set; list the hook's name there";
+        if let Some(message) = requests.iter().find_map(|request| missing_setting(request, &self.rules.stack)) {
             return Report { dry_run, ..Report::failed(Fault::BadPayload.because(message)) };
         }
         let scopes = clock.bound_aws(async { Ok((cloud.watched().await?, cloud.home().await?)) });
@@ -92,16 +90,19 @@ impl<M: Master, C: Cloud> Reconciler<M, C> {
         let current_rules = async || self.rules.recent(&self.cloud, clock).await;
         let rules = &current_rules().await?;
         // After a burst most events need no pass, and the master is spared them.
-        let short_answer = match &event.lifecycle {
-            Some(action) => dismiss::not_waiting(rules, event, action, &observer).await?.map(ReportBuilder::of),
+        let short_answer = match &event.notice {
+            Some(Notice::Spot(_)) => None,
+            Some(Notice::Hook(action)) => {
+                dismiss::not_waiting(rules, event, action, &observer).await?.map(ReportBuilder::of)
+            }
             None => self.listing_cache.answer(rules, event, new_masters(), &mut observer).await,
         };
         if let Some(report) = short_answer {
             return Ok(report);
         }
         let (rules, mut masters) = (&current_rules().await?, new_masters());
-        let mut history = passes::run(rules, intent, current_rules, &mut masters, &mut observer, writer).await;
-        if let Some(listed) = history.keys_listed_at.take() {
+        let history = passes::run(rules, intent, current_rules, &mut masters, &mut observer, writer).await;
+        if let Some(listed) = history.keys_listed_at.filter(|_| intent.warned().is_none()) {
             self.listing_cache.keep(&event.instance, listed, masters.into_listings());
         }
         Ok(history.into_event_report(event, self.masters.iter().map(M::name)))
@@ -144,6 +145,19 @@ async fn command<'a, M: Master, C: Cloud>(
     let mut report = history.into_command_report(rules, intent);
     report.keys = masters.key_counts();
     report
+}
+
+fn missing_setting(request: &Request, rules: &Rules) -> Option<&'static str> {
+    let Request::Event(event) = request else { return None };
+    match event.notice.as_ref()? {
+        Notice::Hook(_) if rules.lifecycle_hooks.is_empty() => {
+            Some("the payload is a lifecycle action, and LifecycleHooks is not set; list the hook's name there")
+        }
+        Notice::Spot(_) if !rules.spot_drain => {
+            Some("the payload is a Spot warning, and SpotDrain is off; set it to true")
+        }
+        _ => None,
+    }
 }
 
 fn is_a_group(name: &str, Rules { groups, .. }: &Rules) -> Fallible<()> {

@@ -39,6 +39,7 @@ struct Link<'a, M> {
     read_earlier: Keys,
     jobs: Jobs,
     flood: Option<Failure>,
+    damaged: Vec<Failure>,
     /// The ids whose keys have been asked for since the last listing.
     asked_for: BTreeSet<MinionId>,
     /// Whether a pass has dealt with the keys as they are.
@@ -81,8 +82,12 @@ impl<'a, M: Master> Masters<'a, M> {
             outcomes: Vec::new(),
             background,
             limits: SlowMasterLimits::of(intent),
-            detail: if intent.lists_the_fleet() { Detail::Facts } else { Detail::Names },
-            lists_jobs: intent.serves_hooks(rules),
+            detail: match intent.warned() {
+                Some(instance) => Detail::ForOne(instance.clone()),
+                None if intent.lists_the_fleet() => Detail::Facts,
+                None => Detail::Names,
+            },
+            lists_jobs: intent.needs_jobs(rules),
             covers: Covers::Keys,
             clock,
         }
@@ -152,7 +157,7 @@ impl<'a, M: Master> Masters<'a, M> {
         let (clock, mut chosen) = (self.clock, Vec::new());
         for (n, link) in self.links.iter_mut().enumerate().filter(|(_, link)| is_chosen(link)) {
             if matches!(link.state, LinkState::Idle(from) if from <= Instant::now()) {
-                let (master, detail, lists_jobs) = (link.master, self.detail, self.lists_jobs);
+                let (master, detail, lists_jobs) = (link.master, self.detail.clone(), self.lists_jobs);
                 let listing = clock.bound_salt(master.list(detail, lists_jobs));
                 link.call(&self.background, async {
                     listing.await.map(Box::new).map_or_else(Reply::Failed, Reply::Listed)
@@ -236,6 +241,7 @@ impl<'a, M: Master> Masters<'a, M> {
                 .collect(),
             has_slow: at_work().any(is_slow),
             floods: all().filter_map(|link| link.flood.clone()).collect(),
+            damaged: all().flat_map(|link| link.damaged.clone()).collect(),
         }
     }
 
@@ -270,7 +276,7 @@ impl<'a, M: Master> Masters<'a, M> {
 
 impl<'a, M: Master> Link<'a, M> {
     fn new(master: &'a M) -> Self {
-        let (keys, read_earlier, jobs, asked_for, is_settled, is_read_only, is_applying) = Default::default();
+        let (keys, read_earlier, jobs, damaged, asked_for, is_settled, is_read_only, is_applying) = Default::default();
         let (state, flood, read_time, failure) = (LinkState::Idle(Instant::now()), None, None, None);
         Self {
             master,
@@ -279,6 +285,7 @@ impl<'a, M: Master> Link<'a, M> {
             read_earlier,
             jobs,
             flood,
+            damaged,
             asked_for,
             is_settled,
             is_read_only,
@@ -314,7 +321,8 @@ impl<'a, M: Master> Link<'a, M> {
         (self.state, self.is_applying, self.failure) = (LinkState::Listed, false, None);
         match reply {
             Reply::Listed(listed) => {
-                let Listed { keys, jobs, flood } = *listed;
+                let Listed { keys, jobs, flood, damaged } = *listed;
+                self.damaged = damaged.into_iter().map(|file| file.on_master(self.master.name())).collect();
                 self.flood = flood.map(|flood| flood.on_master(self.master.name()));
                 self.is_settled &= have_the_same_states(&self.keys, &keys) && !self.jobs.differ(&jobs);
                 self.jobs = jobs;

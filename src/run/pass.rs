@@ -26,7 +26,7 @@ pub async fn run<'a, M: Master, C: Cloud>(
     let mut outcome = Outcome::default();
     // Keys come first. A key exists only after its instance does, so a later inventory cannot be too old to know it.
     // Hooks go on even while no master answers, since an instance that is no minion needs none.
-    if masters.list(reads.inventory).await || reads.inventory && intent.serves_hooks(rules) {
+    if masters.list(reads.inventory).await || reads.inventory && intent.needs_jobs(rules) {
         let mut seen = observer.observe(rules, intent, &masters.keys(), reads).await;
 
         // Reads are dear, so a plan says what it lacked, and is made again once that has been fetched.
@@ -45,7 +45,7 @@ pub async fn run<'a, M: Master, C: Cloud>(
         };
         outcome.hooks = HooksOutcome::take(&mut plan, seen.failed_scaling);
         (outcome.asked, outcome.failed_lookups) = (Some(seen.asked), seen.failures);
-        outcome.is_cut_short = seen.inventory.is_cut_short;
+        (outcome.is_cut_short, outcome.awaits_scaling) = (seen.inventory.is_cut_short, seen.inventory.scaling.is_late);
 
         if let Some(writer) = writer {
             masters.apply(plan.masters, |master, plan| writer.clone().apply(master, plan, rules.clone())).await;
@@ -57,6 +57,7 @@ pub async fn run<'a, M: Master, C: Cloud>(
         }
     }
     (outcome.masters, outcome.health) = (masters.outcomes(), masters.health());
+    outcome.hooks.iter_mut().for_each(|hooks| hooks.add_jids(&outcome.masters));
     outcome.has_backlog = writer.is_some_and(|writer| writer.follow_ups.has_backlog());
     observer.scaling.note(&outcome);
     outcome

@@ -22,7 +22,7 @@ pub struct ReportBuilder {
     /// Each with its master, once however many passes planned it.
     facts: BTreeSet<(String, MinionId)>,
     /// By instance and hook.
-    hooks: BTreeMap<(InstanceId, String), HookDecision>,
+    hooks: BTreeMap<(InstanceId, Option<String>), HookDecision>,
 }
 
 impl ReportBuilder {

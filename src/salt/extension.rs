@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     model::{
-        Fallible, Fault, Flaw, Jobs, Key, KeyState, Keys, Membership, MinionId, Order, StoredFacts, Transition, quoted,
+        Failure, Fallible, Fault, Flaw, Job, Jobs, Key, KeyState, Keys, Membership, MinionId, Obeyed, Order,
+        StoredFacts, Transition, quoted,
     },
     ports::{Detail, Listed, SecretStore, Swapped},
 };
@@ -45,12 +46,27 @@ struct ListReply {
     facts: BTreeMap<String, String>,
     stamp: Option<String>,
     names: Option<String>,
+    /// The files that the extension could not read.
+    #[serde(default)]
+    damaged: Vec<String>,
 }
 
+/// The records are parsed one by one, so that a damaged one harms no other.
 #[derive(Deserialize)]
+struct JobsReply {
+    as_of: String,
+    jobs: BTreeMap<MinionId, Value>,
+    #[serde(default)]
+    stateless: Vec<Transition>,
+}
+
+#[derive(Default, Deserialize)]
 struct Written {
     /// Each id with the reason.
     skipped: BTreeMap<MinionId, String>,
+    /// The records that `saltgate.run` wrote.
+    #[serde(default)]
+    jobs: BTreeMap<MinionId, Value>,
 }
 
 /// The master's settings that bear on saltgate, which salt-api does not show.
@@ -71,13 +87,15 @@ pub struct Setup {
 impl<V: SecretStore> Extension<'_, V> {
     pub async fn list(&self, detail: Detail, with_jobs: bool) -> Fallible<Listed> {
         let known = self.api.accepted_names.borrow().clone();
-        let which = match detail {
-            Detail::Facts => ("everything", json!(true)),
-            Detail::Names => ("since", json!(known.as_ref().map(|known| &known.stamp))),
+        let since = ("since", json!(known.as_ref().map(|known| &known.stamp)));
+        let (keys, jobs) = match &detail {
+            Detail::Facts => (("everything", json!(true)), json!(true)),
+            Detail::Names => (since, json!(true)),
+            Detail::ForOne(instance) => (since, json!([instance])),
         };
-        let call = if with_jobs { wheel(LIST, [which, ("jobs", json!(true))]) } else { wheel(LIST, [which]) };
+        let call = if with_jobs { wheel(LIST, [keys, ("jobs", jobs)]) } else { wheel(LIST, [keys]) };
         let reply = self.api.read(&call).await??;
-        let jobs = if with_jobs { parse_reply(LIST, &reply)? } else { Jobs::default() };
+        let jobs = if with_jobs { parse_reply::<JobsReply>(LIST, &reply)?.into_jobs() } else { Jobs::default() };
         let mut listed: ListReply = parse_reply(LIST, &reply)?;
         drop(reply);
         if detail == Detail::Facts {
@@ -90,6 +108,9 @@ impl<V: SecretStore> Extension<'_, V> {
                 .ok_or_else(|| malformed(LIST))?,
         };
         self.api.accepted_names.replace(Some(known.clone()));
+        if let Detail::ForOne(_) = detail {
+            (listed.pending, listed.denied) = Default::default();
+        }
         listed.into_listed(&known.names, jobs)
     }
 
@@ -123,24 +144,51 @@ impl<V: SecretStore> Extension<'_, V> {
         self.write("saltgate.delete", &Vec::from_iter(keys.iter().map(as_read))).await
     }
 
-    pub async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<()> {
-        self.send(RUN, orders, |batch| wheel(RUN, [("jobs", batch), ("as_of", json!(as_of))])).await.map(drop)
+    pub async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<Obeyed> {
+        let written = self.send(RUN, orders, |batch| wheel(RUN, [("jobs", batch), ("as_of", json!(as_of))])).await?;
+        let jids = written.jobs.iter().map(|(id, job)| (id.clone(), Ok(job["jid"].as_str().map(Into::into))));
+        Ok(jids.chain(written.failures(RUN).map(|(id, failure)| (id.clone(), Err(failure)))).collect())
     }
 
     pub(super) async fn write(&self, function: &str, items: &[impl Serialize]) -> Fallible<Swapped> {
-        self.send(function, items, |batch| wheel(function, [("keys", batch)])).await
+        let written = self.send(function, items, |batch| wheel(function, [("keys", batch)])).await?;
+        if let Some((_, failure)) = written.failures(function).next() {
+            return Err(failure);
+        }
+        Ok(written.skipped.into_iter().filter(|(_, why)| why == "changed").map(|(id, _)| id).collect())
     }
 
-    async fn send(&self, function: &str, items: &[impl Serialize], call: impl Fn(Value) -> Value) -> Fallible<Swapped> {
-        let mut skipped = BTreeMap::new();
+    async fn send(&self, function: &str, items: &[impl Serialize], call: impl Fn(Value) -> Value) -> Fallible<Written> {
+        let mut all = Written::default();
         for batch in batches(items) {
-            skipped.extend(parse_reply::<Written>(function, &self.api.call(&call(batch.into())).await?)?.skipped);
+            let Written { skipped, jobs } = parse_reply(function, &self.api.call(&call(batch.into())).await?)?;
+            all.skipped.extend(skipped);
+            all.jobs.extend(jobs);
         }
-        if let Some((id, error)) = skipped.iter().find_map(|(id, why)| Some((id, why.strip_prefix("error: ")?))) {
+        Ok(all)
+    }
+}
+
+impl Written {
+    fn failures(&self, function: &str) -> impl Iterator<Item = (&MinionId, Failure)> {
+        self.skipped.iter().filter_map(move |(id, why)| {
+            let error = quoted(why.strip_prefix("error: ")?);
             let fix = "check the master's disk, and that its user owns its key folders";
-            return Err(Fault::SaltFailed.because(format!("{function} failed on {id}: {}; {fix}", quoted(error))));
+            Some((id, Fault::SaltFailed.because(format!("{function} failed on {id}: {error}; {fix}"))))
+        })
+    }
+}
+
+impl JobsReply {
+    fn into_jobs(self) -> Jobs {
+        let mut jobs = Jobs { as_of: self.as_of, stateless: self.stateless, ..Jobs::default() };
+        for (id, record) in self.jobs {
+            match Job::deserialize(record) {
+                Ok(job) => drop(jobs.records.insert(id, job)),
+                Err(_) => jobs.unreadable.push(id),
+            }
         }
-        Ok(skipped.into_iter().filter(|(_, why)| why == "changed").map(|(id, _)| id).collect())
+        jobs
     }
 }
 
@@ -174,7 +222,8 @@ fn parse_reply<T: DeserializeOwned>(function: &str, reply: &Value) -> Fallible<T
 
 impl ListReply {
     fn into_listed(self, accepted_names: &str, jobs: Jobs) -> Fallible<Listed> {
-        let Self { accepted, pending, denied, rejected, facts, .. } = self;
+        let Self { accepted, pending, denied, rejected, facts, mut damaged, .. } = self;
+        damaged.extend(jobs.unreadable.iter().map(|id| format!("jobs/{id}.json")));
         let unread = accepted_names.split_terminator('/').filter(|name| !accepted.contains_key(*name));
         let mut entries = Vec::from_iter(unread.map(|name| (KeyState::Accepted, name, None)));
         for (state, ids) in [
@@ -196,10 +245,16 @@ impl ListReply {
             }
         }
         for (name, text) in facts {
-            let (key, stored) = keys.get_mut(&name).zip(stored_facts(&text)).ok_or_else(|| malformed(LIST))?;
-            key.facts = Some(stored.into());
+            match keys.get_mut(&name).zip(stored_facts(&text)) {
+                Some((key, stored)) => key.facts = Some(stored.into()),
+                None => damaged.push(format!("facts/{name}.json")),
+            }
         }
-        Ok(Listed { keys, jobs, flood })
+        let warning = |path: &String| {
+            let outcome = "saltgate replaces a file of its own, and counts a job with such a result as failed";
+            Fault::SaltFailed.because(format!("the master's file {} is damaged; {outcome}", quoted(path)))
+        };
+        Ok(Listed { keys, jobs, flood, damaged: damaged.iter().map(warning).collect() })
     }
 }
 

@@ -7,7 +7,7 @@ use super::{
     wire::{malformed, wheel},
 };
 use crate::{
-    model::{Failure, Fallible, Fault, Key, KeyPair, KeyWithFacts, Keys, MinionId, Order},
+    model::{Failure, Fallible, Fault, Key, KeyPair, KeyWithFacts, Keys, MinionId, Obeyed, Order},
     ports::{Detail, Listed, Master, SecretStore, Swapped},
 };
 
@@ -50,7 +50,7 @@ impl<V: SecretStore> Master for SaltApi<V> {
         self.extension().ok_or_else(needs_extension)?.write("saltgate.set_facts", keys).await
     }
 
-    async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<()> {
+    async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<Obeyed> {
         self.extension().ok_or_else(needs_extension)?.run(orders, as_of).await
     }
 

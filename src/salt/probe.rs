@@ -34,7 +34,8 @@ pub fn needs(rules: &Rules) -> Vec<Need> {
         false => [("key.list_all", true), ("key.print", true), ("key.accept", writes), ("key.delete_dict", writes)],
     };
     let preseed = (rules.admission == Admission::Preseed).then_some(("key.gen_accept", writes));
-    let run = (rules.salt_extension && !rules.lifecycle_hooks.is_empty()).then_some((extension::RUN, writes));
+    let run = (rules.salt_extension && (rules.spot_drain || !rules.lifecycle_hooks.is_empty()))
+        .then_some((extension::RUN, writes));
     let wheel = always.into_iter().chain(run).chain(preseed);
     let wheel = wheel.map(|(function, is_used)| Need { client: "wheel", function, is_used });
     let runner = rules.salt_events.then_some(Need { client: "runner", function: "event.send", is_used: writes });

@@ -91,6 +91,7 @@ pub fn instance(id: &str) -> Instance {
         public_dns: Some("ec2-203-0-113-5.compute-1.amazonaws.com".into()),
         tags: Default::default(),
         is_managed: false,
+        is_spot: false,
     }
 }
 

@@ -12,6 +12,9 @@ use crate::model::*;
 /// After this, a probe counts as missed.
 const TIME_TO_ANSWER: SignedDuration = SignedDuration::from_secs(5);
 
+/// A longer gap between two missed probes counts as this much silence.
+const LONGEST_GAP: SignedDuration = SignedDuration::from_secs(15);
+
 /// The truth about one run of states on one minion.
 #[derive(Clone, Debug)]
 pub struct StateRun {
@@ -32,6 +35,8 @@ pub struct Behaviour {
     pub runs_to_fail: u32,
     /// It answers probes, but so many publications of its states do not reach it.
     pub jobs_to_miss: u32,
+    /// It answers no probe while it runs states, as with `process_count_max: 1`.
+    pub is_single_process: bool,
 }
 
 /// All masters share these.
@@ -52,6 +57,11 @@ impl Minions {
 
     fn answers(&self, id: &str) -> bool {
         self.behaviours.lock().unwrap().get(id).is_none_or(|minion| !minion.is_offline)
+    }
+
+    fn answers_probes(&self, id: &str, now: Timestamp) -> bool {
+        let is_single = self.behaviours.lock().unwrap().get(id).is_some_and(|minion| minion.is_single_process);
+        self.answers(id) && !(is_single && self.runs().iter().any(|run| run.id == id && now < run.ends))
     }
 
     fn run(&self, id: &str, jid: &str) -> Option<StateRun> {
@@ -90,12 +100,29 @@ struct Record {
 pub struct Records {
     open: BTreeMap<MinionId, Record>,
     closed: BTreeMap<MinionId, Timestamp>,
+    /// The minions whose record cannot be written.
+    pub unwritable: Vec<String>,
+    pub stateless: Vec<Transition>,
 }
 
 impl Records {
     pub fn list(&self, minions: &Minions, now: Timestamp) -> Jobs {
         let records = self.open.iter().map(|(id, record)| (id.clone(), record.shown(id, minions, now)));
-        Jobs { as_of: now.to_string(), records: records.collect() }
+        Jobs {
+            as_of: now.to_string(),
+            records: records.collect(),
+            unreadable: Vec::new(),
+            stateless: self.stateless.clone(),
+        }
+    }
+
+    /// A record is tied to its key, and goes with it.
+    pub fn forget(&mut self, id: &MinionId) {
+        self.open.remove(id);
+    }
+
+    pub fn jid(&self, id: &MinionId) -> Option<String> {
+        Some(self.open.get(id)?.sent.as_ref()?.0.clone())
     }
 
     /// `new_jid` is used only if the order starts states for the first time.
@@ -105,10 +132,16 @@ impl Records {
         match action {
             _ if changed.is_some_and(|changed| *changed > as_of) => return,
             JobAction::Close => self.closed.extend(self.open.remove(id).map(|_| (id.clone(), now))),
-            JobAction::Open | JobAction::Retry => {
+            JobAction::Open | JobAction::OpenAndStart => {
                 self.open.insert(
                     id.clone(),
-                    Record { wait: wait.clone(), opened: now, probes: Vec::new(), sent: None, is_continued: false },
+                    Record {
+                        wait: wait.clone().unwrap(),
+                        opened: now,
+                        probes: Vec::new(),
+                        sent: None,
+                        is_continued: false,
+                    },
                 );
             }
             JobAction::Probe | JobAction::Start | JobAction::MarkContinued => {}
@@ -117,12 +150,12 @@ impl Records {
         let is_unsent = record.sent.is_none() || record.shown(id, minions, now).status == JobStatus::Lost;
         if *action == JobAction::MarkContinued {
             record.is_continued = true;
-        } else if is_unsent && matches!(action, JobAction::Start | JobAction::Retry) {
+        } else if is_unsent && matches!(action, JobAction::Start | JobAction::OpenAndStart) {
             let jid = record.sent.take().map_or(new_jid.into(), |sent| sent.0);
             minions.publish(id, &jid, record.wait.transition, now);
             record.sent = Some((jid, now));
         } else {
-            record.probes.push((now, minions.answers(id)));
+            record.probes.push((now, minions.answers_probes(id, now)));
         }
     }
 }
@@ -151,7 +184,7 @@ impl Record {
             failed: Vec::from_iter((status == JobStatus::Failed).then(|| "nginx".into())),
             age: now.duration_since(self.opened),
             idle: now.duration_since(last_sent),
-            silence: missed.last().zip(missed.first()).map(|(to, from)| to.duration_since(*from)).unwrap_or_default(),
+            silence: missed.windows(2).map(|pair| pair[1].duration_since(pair[0]).min(LONGEST_GAP)).sum(),
         }
     }
 }

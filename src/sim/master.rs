@@ -117,6 +117,10 @@ impl SimMaster {
         self.records.lock().unwrap().list(&self.minions, self.journal.clock.now())
     }
 
+    pub fn set_records(&self, change: impl FnOnce(&mut Records)) {
+        change(&mut self.records.lock().unwrap());
+    }
+
     /// Changes the keys behind saltgate's back, as minions and operators do.
     pub fn edit(&self, change: impl FnOnce(&mut Store)) {
         change(Arc::make_mut(&mut self.lock().store));
@@ -258,16 +262,28 @@ impl Master for SimMaster {
             *key = Key::default();
             key.add(KeyState::Accepted, None);
         });
-        Ok(Listed { keys, jobs, flood: None })
+        if let Detail::ForOne(_) = detail {
+            keys.retain(|_, key| key.is(KeyState::Accepted));
+        }
+        Ok(Listed { keys, jobs, ..Listed::default() })
     }
 
-    async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<()> {
+    async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<Obeyed> {
+        let mut obeyed = Obeyed::new();
         let write = |_: &mut Store| {
             let (mut records, now) = (self.records.lock().unwrap(), self.journal.clock.now());
             let jid = format!("{}-{}", self.number, now.as_millisecond());
-            orders.iter().for_each(|order| records.obey(order, as_of.parse().unwrap(), &jid, &self.minions, now));
+            for order @ Order { id, .. } in orders {
+                if records.unwritable.iter().any(|name| name == id.as_str()) {
+                    obeyed.insert(id.clone(), Err(Fault::SaltFailed.because(format!("saltgate.run failed on {id}"))));
+                } else {
+                    records.obey(order, as_of.parse().unwrap(), &jid, &self.minions, now);
+                    obeyed.insert(id.clone(), Ok(records.jid(id)));
+                }
+            }
         };
-        self.call(Op::Run, names(orders.iter().map(|order| &order.id)), write).await.map(drop)
+        self.call(Op::Run, names(orders.iter().map(|order| &order.id)), write).await?;
+        Ok(obeyed)
     }
 
     async fn read_keys(&self, ids: &[MinionId]) -> Fallible<Keys> {
@@ -291,6 +307,7 @@ impl Master for SimMaster {
                     swapped.insert((*id).clone());
                 } else {
                     key.states().for_each(|state| store.delete(state, id));
+                    self.records.lock().unwrap().forget(id);
                 }
             }
         };

@@ -38,6 +38,8 @@ struct Inner {
     stays: Vec<Stay>,
     lag: SignedDuration,
     is_down: bool,
+    /// How much longer each call takes, in seconds.
+    delay: u64,
 }
 
 #[derive(Clone, Default)]
@@ -64,6 +66,10 @@ impl Groups {
         self.0.lock().unwrap().is_down = is_down;
     }
 
+    pub fn set_delay(&self, seconds: u64) {
+        self.0.lock().unwrap().delay = seconds;
+    }
+
     /// Whether the instance was waiting for that.
     fn end(&self, id: &str, transition: Option<Transition>, now: Timestamp) -> bool {
         let Inner { stays, states, .. } = &mut *self.0.lock().unwrap();
@@ -85,18 +91,32 @@ impl World {
         let (state, then) = match transition {
             _ if into_warm_pool => ("Warmed:Pending:Wait", "Warmed:Running"),
             Transition::Launch => ("Pending:Wait", "InService"),
-            Transition::Terminate => ("Terminating:Wait", "Terminating:Proceed"),
+            _ => ("Terminating:Wait", "Terminating:Proceed"),
         };
+        self.wait_in(id, transition, state, then)
+    }
+
+    /// The terminate hook of an instance refresh that keeps the instance.
+    pub fn begin_replacing_root(&self, id: &str) -> Event {
+        self.wait_in(id, Transition::Terminate, "ReplacingRootVolume:Wait", "ReplacingRootVolume:Proceed")
+    }
+
+    pub fn spot_warning(&self, id: &str) -> Event {
+        let warning = SpotWarning { time: self.clock.now(), hibernates: false };
+        Event { notice: Some(Notice::Spot(warning)), ..self.event(id, State::Running) }
+    }
+
+    fn wait_in(&self, id: &str, transition: Transition, state: &'static str, then: &'static str) -> Event {
         let (mut inner, began) = (self.cloud.groups.0.lock().unwrap(), self.clock.now());
         inner.states.entry(id.into()).or_default().push((began, state));
         inner.stays.push(Stay { id: id.into(), transition, began, ended: None, is_continued: false, then });
-        self.hook_event(id, transition, into_warm_pool, inner.stays.len())
+        self.hook_event(id, transition, state.starts_with("Warmed"), inner.stays.len())
     }
 
     pub fn hook_event(&self, id: &str, transition: Transition, into_warm_pool: bool, token: usize) -> Event {
         let (token, time) = (Some(token.to_string()), Some(self.clock.now()));
         let action = HookEvent { hook: hook(transition), token, avoids_warm_pool: !into_warm_pool, time };
-        Event { lifecycle: Some(action), ..self.event(id, State::Running) }
+        Event { notice: Some(Notice::Hook(action)), ..self.event(id, State::Running) }
     }
 
     /// Until the instance goes on, by saltgate's word or else after `seconds`.
@@ -110,7 +130,8 @@ impl World {
 
 impl SimCloud {
     async fn ask_groups<T>(&self, answer: impl FnOnce(Timestamp) -> T) -> Fallible<T> {
-        sleep(LATENCY / 2).await;
+        let delay = Duration::from_secs(self.groups.0.lock().unwrap().delay);
+        sleep(LATENCY / 2 + delay).await;
         self.journal.record(Call::AutoScaling);
         let is_down = self.groups.0.lock().unwrap().is_down;
         let answer = (!is_down).then(|| answer(self.journal.clock.now()));

@@ -151,7 +151,7 @@ impl World {
 
     pub fn event_from(&self, Scope { account, region }: Scope, id: &str, state: State) -> Event {
         let (instance, time) = (id.parse().unwrap(), Some(self.clock.now()));
-        Event { id: None, instance, state, account: Some(account), region: Some(region), time, lifecycle: None }
+        Event { id: None, instance, state, account: Some(account), region: Some(region), time, notice: None }
     }
 
     pub async fn send(&self, id: &str, state: State) -> Run {

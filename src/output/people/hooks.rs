@@ -17,7 +17,7 @@ pub fn table(all: &[&HookDecision]) -> String {
             HookOutcome::Waiting => coloured(one.outcome, Color::Yellow),
             HookOutcome::Continued => coloured(one.outcome, Color::Green),
         }),
-        ("HOOK", true, |one| text(Some(&one.hook))),
+        ("HOOK", true, |one| text(one.hook.as_deref().or(Some("Spot warning")))),
         ("INSTANCE", true, |one| text(Some(one.instance_id.as_str()))),
         ("MINION", all.iter().any(names_a_minion), |one| text(one.minion_id.as_deref())),
         ("JID", all.iter().any(|one| one.jid.is_some()), |one| text(one.jid.as_deref())),

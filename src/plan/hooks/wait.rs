@@ -2,8 +2,9 @@
 
 use jiff::SignedDuration;
 
+use super::minion::Minion;
 use crate::{
-    model::{HookEvent, InstanceId, Job, MinionId, Transition, Wait, WaitState, Waiting},
+    model::{HookEvent, Instance, InstanceId, Job, MinionId, Transition, Wait, WaitState, Waiting},
     plan::{Listing, View},
 };
 
@@ -11,7 +12,7 @@ use crate::{
 const APART: SignedDuration = SignedDuration::from_secs(60);
 
 /// The wait that the instance is in. `None` if nothing says which way it is going.
-pub fn current(views: &[View], id: &InstanceId, waiting: &Waiting) -> Option<Wait> {
+pub fn current(views: &[View], id: &InstanceId, waiting: &Waiting, minion: &Minion) -> Option<Wait> {
     let view = views.first()?;
     let event = event_for(view, id, waiting.state);
     let transition = waiting.state.transition().or_else(|| {
@@ -19,28 +20,50 @@ pub fn current(views: &[View], id: &InstanceId, waiting: &Waiting) -> Option<Wai
         let records = asked.flat_map(|view| view.master.jobs.records.values()).map(|job| &job.wait);
         let recorded = records.filter(|wait| wait.instance_id == *id && wait.state == waiting.state);
         // An instance is launched into the pool only once, so a sign of its return is the later one.
-        recorded.map(|wait| wait.transition).chain(event.map(|event| event.hook.transition)).max()
+        let told = recorded.map(|wait| wait.transition).chain(event.map(|event| event.hook.transition)).max();
+        // One that has never had a key has never been in service.
+        let is_keyless =
+            minion.keys.is_empty() && minion.unasked.is_empty() && (minion.has_none || !minion.coming.is_empty());
+        let is_new =
+            is_keyless && view.inventory.instances.get(id).is_some_and(|one| view.rules.receipt_of(one).is_none());
+        told.or((is_new || waiting.has_just_joined).then_some(Transition::Launch))
     })?;
-    Some(Wait {
-        instance_id: id.clone(),
-        account: waiting.scope.account.clone(),
-        region: waiting.scope.region.clone(),
-        state: waiting.state,
-        transition,
-        token: event.filter(|event| event.hook.transition == transition).and_then(token),
-    })
+    let token = event.filter(|event| event.hook.transition == transition).and_then(token);
+    Some(Wait { token, ..Wait::new(id, &waiting.scope, waiting.state, transition) })
 }
 
-/// The master's record of this wait.
+/// Whether it has no key even on a master that cannot be asked, as far as its receipt shows.
+pub fn has_never_joined(view: &View, instance: &Instance) -> bool {
+    view.rules.receipts && instance.receipt().is_none()
+}
+
+/// The master's record of this wait. A termination takes over the drain that a Spot warning began.
 pub fn record<'a>(view: &View<'a>, id: &MinionId, wait: &Wait) -> Option<&'a Job> {
-    view.master.jobs.records.get(id).filter(|job| is_for(view, job, wait))
+    let takes_over = wait.transition == Transition::Terminate && is_interrupted(view, id);
+    view.master.jobs.records.get(id).filter(|job| takes_over || is_for(view, job, wait))
+}
+
+/// The master's record of a drain since the instance last started, whatever began it.
+pub fn drain_of_this_start<'a>(view: &View<'a>, id: &MinionId, instance: &Instance) -> Option<&'a Job> {
+    let job = view.master.jobs.records.get(id)?;
+    let is_drain = job.wait.transition == Transition::Terminate && job.wait.instance_id == instance.id;
+    (is_drain && !has_restarted(view, job)).then_some(job)
+}
+
+/// Whether the minion has had a Spot warning since its instance last started.
+pub fn is_interrupted(view: &View, id: &MinionId) -> bool {
+    view.master.jobs.records.get(id).is_some_and(|job| job.wait.state == WaitState::Spot && !has_restarted(view, job))
+}
+
+fn has_restarted(view: &View, job: &Job) -> bool {
+    let instance = view.inventory.instances.get(&job.wait.instance_id);
+    instance.is_some_and(|instance| instance.renewed() > view.now - job.age)
 }
 
 /// Whether the record is for this wait, and not for an earlier one that nobody saw end.
 fn is_for(view: &View, job: &Job, wait: &Wait) -> bool {
     let Wait { instance_id, state, transition, .. } = &job.wait;
     let opened = view.now - job.age;
-    let has_restarted = view.inventory.instances.get(instance_id).is_some_and(|instance| instance.started > opened);
     let is_later = |event: &HookEvent| {
         let same_hook = |old: &&String| old.split(' ').next() == Some(&event.hook.name);
         match job.wait.token.as_ref().filter(same_hook).zip(token(event)) {
@@ -49,19 +72,30 @@ fn is_for(view: &View, job: &Job, wait: &Wait) -> bool {
         }
     };
     (instance_id, state, transition) == (&wait.instance_id, &wait.state, &wait.transition)
-        && !has_restarted
+        && !has_restarted(view, job)
         && !event_for(view, instance_id, *state)
             .is_some_and(|event| event.hook.transition == *transition && is_later(event))
 }
 
-/// Whether Auto Scaling shows that the record's wait has ended.
+/// Whether the record is of no more use, mostly because Auto Scaling shows that its wait has ended.
 pub fn is_over(view: &View, job: &Job) -> bool {
     let (scaling, Wait { instance_id, state, transition, .. }) = (&view.inventory.scaling, &job.wait);
+    // A Spot warning may yet come, or come again, and must find the drain that has run. The record goes with the key.
+    let may_be_warned =
+        view.rules.spot_drain && view.inventory.instances.get(instance_id).is_none_or(|one| one.is_spot);
     match (scaling.waiting.get(instance_id), scaling.not_waiting.get(instance_id)) {
+        _ if *state == WaitState::Spot => has_restarted(view, job),
+        (_, Some(now)) if may_be_warned && *state == WaitState::Terminating && now.as_deref().is_none_or(is_ending) => {
+            false
+        }
         (Some(waiting), _) => waiting.state != *state,
         (_, Some(now)) => job.age > APART || !is_before(*transition, now.as_deref()),
         (None, None) => false,
     }
+}
+
+fn is_ending(state: &str) -> bool {
+    matches!(state, "Terminating:Proceed" | "Terminated")
 }
 
 /// A state that an answer may show if it lags, and that never comes straight after the wait.
@@ -76,7 +110,7 @@ fn event_for<'a>(view: &View<'a>, id: &InstanceId, state: WaitState) -> Option<&
     let fits = |action: &&HookEvent| {
         state.allows(action.hook.transition) && !(state == WaitState::WarmedPending && action.avoids_warm_pool)
     };
-    event.lifecycle.as_ref().filter(|_| event.instance == *id).filter(fits)
+    event.lifecycle().filter(|_| event.instance == *id).filter(fits)
 }
 
 fn token(event: &HookEvent) -> Option<String> {

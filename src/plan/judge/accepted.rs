@@ -92,7 +92,7 @@ fn proven(
     let needs_proof = rules.admission_as(&owned.id, instance) != Admission::Inventory;
     if !proof::outranks_joined_key(view, &owned.id, instance) {
         stop(Hold::Conflict, format!("the accepted key stays, but {contradiction}"))
-    } else if proof.justifies_delete(view, owned.key) {
+    } else if proof.justifies_delete(view, instance, owned.key) {
         stop(Revoke::Squatter, format!("the instance's {source} names the key that was denied in its place"))
     } else if view.intent.does_upkeep && needs_proof && !has_receipt && rules.is_new(instance, view.now) {
         stop(Revoke::Squatter, format!("it has no receipt, and {contradiction}"))

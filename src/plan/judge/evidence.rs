@@ -71,7 +71,7 @@ pub fn weigh<'a>(
     } else {
         (None, None)
     };
-    if let Some(Proof { source, .. }) = proof.filter(|proof| proof.justifies_delete(view, owned.key)) {
+    if let Some(Proof { source, .. }) = proof.filter(|proof| proof.justifies_delete(view, keys.instance, owned.key)) {
         return stop(Revoke::Squatter, format!("it contradicts the instance's {source}, and keeps another key out"));
     }
     owned.sound()?;

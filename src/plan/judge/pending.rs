@@ -148,7 +148,7 @@ fn vacant(keys: &InstanceKeys, owned: &OwnedKey) -> Result<String, Stop> {
 /// Until when a key from this instance is worth waiting for.
 fn expected_until(view: &View, keys: &InstanceKeys) -> Option<Timestamp> {
     let started = match (keys.instance.state, view.intent.event()) {
-        (State::Pending | State::Running, _) => keys.instance.started,
+        (State::Pending | State::Running, _) => keys.instance.renewed(),
         // EC2 can lag behind the event of a restart, too.
         (_, Some(StateChange { instance, state: State::Running, time, .. })) if *instance == keys.instance.id => *time,
         _ => return None,

@@ -171,14 +171,17 @@ impl Proof {
         stop(Hold::WrongProof, format!("the instance's {} names another key: {}", self.source, self.fingerprint))
     }
 
-    /// Whether a sweep should delete the key, to clear its name for the real minion. Only a denied key shows that
-    /// anyone is kept out; without one, a stranger could have a delete for the asking.
-    pub fn justifies_delete(self, view: &View, key: &Key) -> bool {
+    /// Whether to delete the key, to clear its name for the real minion. Only a denied key shows that anyone is kept
+    /// out; without one, a stranger could have a delete for the asking. It is a sweep's work, unless a launch hook waits
+    /// for the new key, as after a new root volume. No stranger can bring an accepted key back to repeat that.
+    pub fn justifies_delete(self, view: &View, instance: &Instance, key: &Key) -> bool {
         let blocks_someone = match key.state() {
             Some(KeyState::Pending) => key.rival().is_some(),
             Some(KeyState::Accepted) => key.fingerprints(KeyState::Denied).any(|denied| denied == self.fingerprint),
             _ => false,
         };
-        view.intent.does_upkeep && key.fingerprint().is_some_and(|found| found != self.fingerprint) && blocks_someone
+        let is_due =
+            view.intent.does_upkeep || key.is(KeyState::Accepted) && view.inventory.scaling.awaits_launch(&instance.id);
+        is_due && key.fingerprint().is_some_and(|found| found != self.fingerprint) && blocks_someone
     }
 }

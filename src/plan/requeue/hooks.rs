@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    model::InstanceId,
+    model::{Failure, InstanceId},
     plan::outcome::{Outcome, Problem},
 };
 
@@ -21,31 +21,55 @@ pub struct OpenHooks {
     /// The instances that have been due to go on, and when the latest of them first was.
     due: BTreeSet<InstanceId>,
     last_due: Option<Timestamp>,
-    /// A write was refused, and would be again.
-    is_hopeless: bool,
+    /// Auto Scaling has been asked, and no pass has had its answer.
+    awaits_scaling: bool,
+    /// The steps that were refused, and would be again: by a master or else by AWS, for one instance or else for all.
+    refused: BTreeSet<(Option<String>, Option<InstanceId>)>,
 }
 
 impl OpenHooks {
     pub(super) fn record(&mut self, outcome: &Outcome, now: Timestamp) {
-        self.is_hopeless |=
-            outcome.problems().any(|one| matches!(one, Problem::JobsFailed(it) if !it.fault.is_transient()));
-        let Some(hooks) = &outcome.hooks else { return };
-        self.is_hopeless |= hooks.failed_writes.iter().any(|failure| !failure.fault.is_transient());
-        let was_cut_off = self.is_under_way && hooks.failed_lookups.iter().any(|failure| failure.fault.is_transient());
-        self.is_under_way = !hooks.under_way.is_empty() || was_cut_off;
-        if !hooks.due.is_subset(&self.due) {
-            self.due.extend(hooks.due.iter().cloned());
-            self.last_due = Some(now);
+        for master in &outcome.masters {
+            for problem in &master.problems {
+                if let Problem::JobsFailed(failure) = problem {
+                    self.note(Some(&master.master), failure);
+                }
+            }
         }
+        self.awaits_scaling = outcome.hooks.is_none() && (self.awaits_scaling || outcome.awaits_scaling);
+        let Some(hooks) = &outcome.hooks else { return };
+        hooks.failed_writes.iter().for_each(|failure| self.note(None, failure));
+
+        let answered = hooks.decisions.iter().filter(|one| one.is_answered()).map(|one| &one.instance_id);
+        let answered = BTreeSet::from_iter(answered);
+        let has_a_chance = |id: &&InstanceId| !self.is_hopeless(id, outcome);
+        let has_work = hooks.under_way.iter().filter(has_a_chance).any(|id| !answered.contains(id));
+        let newly_due = Vec::from_iter(hooks.due.difference(&self.due).filter(has_a_chance).cloned());
+        let was_cut_off = self.is_under_way && hooks.failed_lookups.iter().any(|failure| failure.fault.is_transient());
+        self.is_under_way = has_work || was_cut_off;
+        self.last_due = newly_due.first().map(|_| now).or(self.last_due);
+        self.due.extend(newly_due);
         self.retries += hooks.retries;
     }
 
+    fn note(&mut self, master: Option<&String>, failure: &Failure) {
+        self.refused.extend((!failure.fault.is_transient()).then(|| (master.cloned(), failure.instance_id.clone())));
+    }
+
+    /// Whether AWS, or else every master, refuses what this instance needs.
+    fn is_hopeless(&self, id: &InstanceId, Outcome { masters, .. }: &Outcome) -> bool {
+        let refuses = |by: Option<&String>| {
+            [None, Some(id.clone())].into_iter().any(|id| self.refused.contains(&(by.cloned(), id)))
+        };
+        refuses(None) || !masters.is_empty() && masters.iter().all(|one| refuses(Some(&one.master)))
+    }
+
     pub(super) fn go_on(&self, now: Timestamp) -> bool {
-        !self.is_hopeless && self.is_under_way || self.are_closing(now)
+        self.is_under_way || self.awaits_scaling || self.are_closing(now)
     }
 
     /// Whether a hook was due just now, so that its record is yet to be closed.
     pub(super) fn are_closing(&self, now: Timestamp) -> bool {
-        !self.is_hopeless && self.last_due.is_some_and(|due| now < due + AFTER_HOOK)
+        self.last_due.is_some_and(|due| now < due + AFTER_HOOK)
     }
 }

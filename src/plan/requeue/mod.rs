@@ -14,7 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 use self::progress::Ending;
 pub use self::progress::Progress;
 use super::{
-    intent::{HookWork, Intent, StateChange},
+    intent::{HookWork, Intent, KeyChanges, StateChange},
     outcome::{Covers, Outcome},
 };
 use crate::model::{Rules, State};
@@ -39,6 +39,8 @@ const DEAD_REFRESH: SignedDuration = seconds(30);
 const OUTAGE: SignedDuration = seconds(60);
 /// How long one master may keep the others waiting.
 const SLOW_MASTER: SignedDuration = seconds(3);
+/// How long keys wait for Auto Scaling, and how long a pass does that changes none.
+const SCALING_WAIT: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(600)];
 /// The most time kept in hand for a last pass before the deadline.
 const RESERVE: SignedDuration = seconds(90);
 /// The longest that an event stays for hooks.
@@ -70,6 +72,8 @@ pub struct Reads {
     pub consoles_due: Timestamp,
     /// Whether to leave slow scopes and most consoles to a second pass, so that no key waits for them.
     pub hurries: bool,
+    /// How long to wait for Auto Scaling. If that is not enough, a later pass decides on the hooks.
+    pub scaling_wait: Duration,
 }
 
 /// Whether to ask for the instances that have just started in an event's scope, whose keys may be on their way.
@@ -82,7 +86,8 @@ pub enum NewInstances {
 
 impl Reads {
     pub fn plain(consoles_due: Timestamp) -> Self {
-        Self { inventory: true, dead: false, new_instances: NewInstances::No, consoles_due, hurries: false }
+        let (new_instances, scaling_wait) = (NewInstances::No, SCALING_WAIT[1]);
+        Self { inventory: true, dead: false, new_instances, consoles_due, hurries: false, scaling_wait }
     }
 }
 
@@ -155,6 +160,11 @@ fn schedule(covers: Covers, at: Timestamp, rules: &Rules, intent: &Intent, progr
         (None, Covers::OpenHooks) => plain,
         (None, _) => Reads { hurries: intent.writes && !progress.has_hurried, ..plain },
     };
+    let changes_keys = intent.writes && intent.keys != KeyChanges::None && covers != Covers::OpenHooks;
+    let reads = match changes_keys {
+        true => Reads { scaling_wait: SCALING_WAIT[0], ..reads },
+        false => Reads { dead: reads.dead && intent.keys != KeyChanges::None, ..reads },
+    };
     NextPass { at, covers, reads }
 }
 
@@ -173,7 +183,7 @@ fn reads_of_a_poll(rules: &Rules, intent: &Intent, event: &StateChange, progress
         || has_unread_consoles(event, progress)
         || asked.next_console.is_some_and(|next| next <= at)
         || new_instances == NewInstances::Yes && asked.new_instances.is_none();
-    Reads { inventory, dead: is_over(asked.dead, DEAD_REFRESH), new_instances, consoles_due: at, hurries: false }
+    Reads { inventory, dead: is_over(asked.dead, DEAD_REFRESH), new_instances, ..Reads::plain(at) }
 }
 
 /// Whether it waits for its own instance's key.
@@ -188,7 +198,7 @@ fn stays_for_others(rules: &Rules, event: &StateChange) -> bool {
 
 /// A launch has two events, and one slot is enough to wait for its states.
 fn follows_hooks(intent: &Intent, event: &StateChange, Progress { hooks, now, .. }: &Progress) -> bool {
-    intent.writes && if event.lifecycle.is_some() { hooks.go_on(*now) } else { hooks.are_closing(*now) }
+    intent.writes && if event.notice.is_some() { hooks.go_on(*now) } else { hooks.are_closing(*now) }
 }
 
 /// A termination does not stay for them, since its function must be free for the next one.

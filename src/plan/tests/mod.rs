@@ -83,7 +83,7 @@ impl Scene {
             scope: home(),
             state,
             time: NOW,
-            lifecycle: None,
+            notice: None,
         }))
     }
 

@@ -11,17 +11,17 @@ use super::{
 };
 use crate::model::{HookOutcome::*, Transition::*, *};
 
-const SETTINGS: &[(&str, &str)] = &[HOOKS, ("SaltExtension", "true")];
+pub const SETTINGS: &[(&str, &str)] = &[HOOKS, ("SaltExtension", "true")];
 
 /// A world in which `ID` has joined, and its states take this long.
-fn with_a_minion(masters: usize, seconds: i64) -> World {
+pub fn with_a_minion(masters: usize, seconds: i64) -> World {
     let world = World::of(masters, vec![home()], SETTINGS);
     world.member(instance(ID).joined_as(ID));
     world.minions.set(ID, |minion| minion.takes = seconds);
     world
 }
 
-fn outcomes(run: &Run) -> Vec<HookOutcome> {
+pub fn outcomes(run: &Run) -> Vec<HookOutcome> {
     run.report.hooks.iter().map(|hook| hook.outcome).collect()
 }
 

@@ -4,11 +4,13 @@ mod faults;
 mod fleets;
 mod groups;
 mod held_back;
+mod hook_faults;
 mod hooks;
 mod masters;
 mod names;
 mod properties;
 mod scopes;
+mod spot;
 mod sweeps;
 mod waiting;
 
