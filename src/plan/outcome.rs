@@ -44,6 +44,7 @@ pub enum Covers {
 /// How the masters have answered.
 #[derive(Default)]
 pub struct MastersHealth {
+    pub count: usize,
     /// How long the reads kept each master busy that answered in time.
     pub read_times: Vec<SignedDuration>,
     /// Of the masters whose last call failed.

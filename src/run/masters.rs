@@ -27,7 +27,7 @@ pub struct Masters<'a, M> {
     limits: SlowMasterLimits,
     detail: Detail,
     lists_jobs: bool,
-    covers: Covers,
+    pub covers: Covers,
     clock: Clock,
 }
 
@@ -232,6 +232,7 @@ impl<'a, M: Master> Masters<'a, M> {
             link.failure.is_none() && matches!(link.state, LinkState::Calling { .. } | LinkState::Listed)
         };
         MastersHealth {
+            count: self.links.len(),
             read_times: all().filter_map(|link| link.read_time?.try_into().ok()).collect(),
             have_all_failed: failures.len() == self.links.len(),
             failures,

@@ -7,7 +7,7 @@ use crate::{
     apply::Writer,
     model::Rules,
     observe::Observer,
-    plan::{self, HooksOutcome, Intent, MasterOutcome, Outcome, Reads, Snapshot},
+    plan::{self, Covers, HooksOutcome, Intent, MasterOutcome, Outcome, Reads, Snapshot},
     ports::{Cloud, Master},
 };
 
@@ -26,7 +26,8 @@ pub async fn run<'a, M: Master, C: Cloud>(
     let mut outcome = Outcome::default();
     // Keys come first. A key exists only after its instance does, so a later inventory cannot be too old to know it.
     // Hooks go on even while no master answers, since an instance that is no minion needs none.
-    if masters.list(reads.inventory).await || reads.inventory && intent.needs_jobs(rules) {
+    let has_hooks = reads.inventory && intent.needs_jobs(rules) && masters.covers != Covers::SlowMasters;
+    if masters.list(reads.inventory).await || has_hooks {
         let mut seen = observer.observe(rules, intent, &masters.keys(), reads).await;
 
         // Reads are dear, so a plan says what it lacked, and is made again once that has been fetched.

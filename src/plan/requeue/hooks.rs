@@ -42,7 +42,7 @@ impl OpenHooks {
 
         let answered = hooks.decisions.iter().filter(|one| one.is_answered()).map(|one| &one.instance_id);
         let answered = BTreeSet::from_iter(answered);
-        let has_a_chance = |id: &&InstanceId| !self.is_hopeless(id, outcome);
+        let has_a_chance = |id: &&InstanceId| !self.is_hopeless(id, outcome.health.count);
         let has_work = hooks.under_way.iter().filter(has_a_chance).any(|id| !answered.contains(id));
         let newly_due = Vec::from_iter(hooks.due.difference(&self.due).filter(has_a_chance).cloned());
         let was_cut_off = self.is_under_way && hooks.failed_lookups.iter().any(|failure| failure.fault.is_transient());
@@ -57,11 +57,10 @@ impl OpenHooks {
     }
 
     /// Whether AWS, or else every master, refuses what this instance needs.
-    fn is_hopeless(&self, id: &InstanceId, Outcome { masters, .. }: &Outcome) -> bool {
-        let refuses = |by: Option<&String>| {
-            [None, Some(id.clone())].into_iter().any(|id| self.refused.contains(&(by.cloned(), id)))
-        };
-        refuses(None) || !masters.is_empty() && masters.iter().all(|one| refuses(Some(&one.master)))
+    fn is_hopeless(&self, id: &InstanceId, masters: usize) -> bool {
+        let for_it = self.refused.iter().filter(|(_, whom)| whom.as_ref().is_none_or(|whom| whom == id));
+        let by = BTreeSet::from_iter(for_it.map(|(by, _)| by));
+        by.contains(&None) || by.len() >= masters
     }
 
     pub(super) fn go_on(&self, now: Timestamp) -> bool {
