@@ -13,6 +13,7 @@ from rig import certs
 from rig.master import Master
 from rig.net import LOOPBACK, free_port
 from rig.nginx import Nginx
+from rig.paths import salt_release
 from rig.proxy import Proxy, error_page
 from rig.saltgate import CA_PARAMETER, CREDENTIALS_PARAMETER, store_login
 from tests.support import DEFAULT, NOBODY, publish
@@ -65,10 +66,12 @@ def log_in_with(aws, credentials):
 def test_the_shipped_configuration_warns_only_of_events_and_the_default_kms_key(aws, doctor, keys, master, web):
     publish(aws, "console", web.id, keys.pem(web.id, "pending"))
     found = doctor(SaltApiUrls=master.url, **DEFAULT)
-    assert set(found.names("warn")) - {"speed"} == {"kms", "events"}
+    # Of the pinned releases, only 3008 closes /events itself.
+    is_open = salt_release() < 3008
+    assert set(found.names("warn")) - {"speed"} == ({"kms", "events"} if is_open else {"kms"})
     assert found.names("fail") == found.names("skip") == []
     assert "alias/aws/ssm" in found.said("kms", "warn")
-    assert "deploy/nginx.conf" in found.said("events", "warn")
+    assert "deploy/nginx.conf" in found.said("events", "warn") if is_open else "401" in found.said("events", "pass")
     assert f"{master.identity.certificate.not_valid_after_utc:%Y-%m-%d}" in found.said("tls", "pass")
 
 

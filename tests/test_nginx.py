@@ -9,6 +9,7 @@ import pytest
 
 from rig.net import LOOPBACK, post_json
 from rig.nginx import Nginx
+from rig.paths import salt_release
 from tests.support import states
 
 
@@ -42,7 +43,9 @@ def test_a_key_is_accepted_and_revoked_through_the_proxy(aws, keys, gate, nginx,
 
 @pytest.mark.parametrize("request_line", ["GET /events", "POST /hook", "GET /", "GET /login"])
 def test_what_the_login_could_reach_directly_is_closed(master, nginx, status_of, request_line):
-    assert status_of(master.api_port, *request_line.split()) == 200
+    # Of the pinned releases, only 3008 wants '@events' in the ACL.
+    is_closed_by_salt = request_line == "GET /events" and salt_release() >= 3008
+    assert status_of(master.api_port, *request_line.split()) == (401 if is_closed_by_salt else 200)
     assert status_of(nginx.port, *request_line.split()) == 403
 
 

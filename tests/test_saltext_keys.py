@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import os
 
 import pytest
 
@@ -14,7 +15,7 @@ from rig.process import Process
 from rig.wait import wait_until
 from saltext.saltgate import VERSION
 
-NOTHING = {"pending": {}, "denied": {}, "rejected": {}, "accepted": {}, "facts": {}}
+NOTHING = {"pending": {}, "denied": {}, "rejected": {}, "accepted": {}, "facts": {}, "damaged": []}
 ANY = "0" * 64
 LISTENER = """
 import json, sys, salt.config, salt.utils.event
@@ -106,11 +107,13 @@ def test_the_login_may_call_only_the_extension(master):
 
 
 def test_everything_is_every_key_and_a_summary_of_its_facts(master, keys):
-    planted = {state: {state: plain(keys.plant(state, state))} for state in NOTHING if state != "facts"}
+    planted = {
+        state: {state: plain(keys.plant(state, state))} for state in ("pending", "denied", "rejected", "accepted")
+    }
     planted["accepted"]["web"] = admit(master, "web", tags={"Name": "café"})
     text = json.dumps(sample_facts(tags={"Name": "café"}), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     summary = f"{hashlib.sha256(text.encode()).hexdigest()} i-0abc123def4567890 web web,prod"
-    assert call(master, "list", everything=True) == {**planted, "facts": {"web": summary}}
+    assert call(master, "list", everything=True) == {**planted, "facts": {"web": summary}, "damaged": []}
 
 
 def test_ids_are_listed_exactly_and_in_every_state(master, keys):
@@ -156,9 +159,21 @@ def test_an_accept_leaves_the_key_and_the_event_that_salt_key_would(master, keys
     assert call(master, "accept", keys=[with_facts("web", plain(key))]) == {"done": ["web"], "skipped": {}}
     assert (keys.snapshot(), master.facts("web")) == ({"accepted": {"web": key}}, sample_facts())
     [ours] = bus.mark()
+    assert ours["act"] == "accept"
 
     keys.move("web", "accepted", "pending")
     assert master.salt("salt-key", "--yes", "--accept", "web")[0] == 0
+    assert bus.mark() == [ours]
+
+
+def test_a_delete_leaves_the_event_that_salt_key_would(master, keys, bus):
+    key = admit(master, "web")
+    bus.mark()
+    call(master, "delete", keys=[deletion("web", accepted=key)])
+    [ours] = bus.mark()
+
+    keys.plant("web", "accepted")
+    assert master.salt("salt-key", "--yes", "--delete", "web")[0] == 0
     assert bus.mark() == [ours]
 
 
@@ -252,16 +267,54 @@ def test_a_file_of_the_first_format_is_read(master, stored):
     assert call(master, "list", ids=["web"])["facts"] == {"web": STORED_SUMMARY}
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["", "[]", STORED_V1[:99], STORED_V1.replace('"version":1', '"version":2'), STORED_V1.replace('"az"', '"zone"')],
-    ids=["empty", "a list", "cut short", "a later format", "an unknown fact"],
-)
-def test_any_other_file_counts_as_none_and_is_written_again(master, stored, text):
+DAMAGED = {
+    "empty": "",
+    "a list": "[]",
+    "cut short": STORED_V1[:99],
+    "zeros": "\0" * len(STORED_V1),
+    "nested without end": "[" * 100_000,
+    "a later format": STORED_V1.replace('"version":1', '"version":2'),
+    "an unknown fact": STORED_V1.replace('"az"', '"zone"'),
+    "the instance id": STORED_V1.replace("i-0abc", "i-0axc"),
+    "the instance id's case": STORED_V1.replace("i-0abc", "i-0aBc"),
+    "the account": STORED_V1.replace("012345678901", "O12345678901"),
+    "the region": STORED_V1.replace('"us-east-1"', '"us-east-l"'),
+    "the fingerprint": STORED_V1.replace("4677942d", "4677942x"),
+    "half a character": STORED_V1.replace("web-prod", "\\ud800"),
+}
+
+
+@pytest.mark.parametrize("text", DAMAGED.values(), ids=DAMAGED)
+def test_any_other_file_is_named_counts_as_none_and_is_written_again(master, stored, text):
     stored.write_text(text)
-    assert call(master, "list", ids=["web"])["facts"] == {}
+    reply = call(master, "list", ids=["web"])
+    assert (reply["facts"], reply["damaged"]) == ({}, ["facts/web.json"])
     assert call(master, "set_facts", keys=[with_facts("web", plain(STORED_KEY))])["done"] == ["web"]
     assert (stored.read_text(), stored.stat().st_mode & 0o777) == (STORED_V1, 0o600)
+
+
+def test_the_facts_of_a_forgotten_instance_and_of_an_earlier_key_are_not_damaged(master, keys):
+    admit(master, "forgotten", account="", region="")
+    admit(master, "swapped")
+    keys.plant("swapped", "accepted")
+    reply = call(master, "list", everything=True)
+    assert (list(reply["facts"]), reply["damaged"]) == (["forgotten"], [])
+
+
+def test_a_listing_names_at_most_20_damaged_files(master, keys, stored):
+    for number in range(21):
+        keys.plant(f"web{number}", "accepted", STORED_KEY)
+        stored.with_stem(f"web{number}").touch()
+    assert len(call(master, "list", everything=True)["damaged"]) == 20
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: path.symlink_to(path)])
+def test_something_else_in_a_files_place_hinders_neither_a_listing_nor_a_delete(master, keys, stored, make):
+    make(stored)
+    admit(master, "db")
+    reply = call(master, "list", everything=True)
+    assert (list(reply["facts"]), reply["damaged"]) == (["db"], ["facts/web.json"])
+    assert call(master, "delete", keys=[deletion("web", accepted=plain(STORED_KEY))])["done"] == ["web"]
 
 
 def test_facts_that_cannot_be_stored_keep_only_that_key_out(master, keys):
@@ -285,6 +338,8 @@ BAD_FACTS = [
     ({"facts": {}}, "facts of db lacks instance_id"),
     ({"facts": sample_facts(admin=True)}, "facts of db has 'admin'"),
     ({"facts": sample_facts(account=12)}, "account of db is 12"),
+    ({"facts": sample_facts(instance_id="")}, "instance_id of db is ''"),
+    ({"facts": sample_facts(region="us-east-1a")}, "region of db is 'us-east-1a'"),
     ({"facts": sample_facts(group="a b")}, "group of db is 'a b'"),
     ({"facts": sample_facts(roles="web")}, "roles of db is 'web'"),
     ({"facts": sample_facts(roles=["a,b"])}, "a role of db is 'a,b'"),

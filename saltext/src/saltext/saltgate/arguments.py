@@ -14,12 +14,19 @@ _MOST_MEMBERS = 1000
 _ID = re.compile(r"[A-Za-z0-9._-]{1,160}")
 _ID_RULE = "1 to 160 of the characters A-Z a-z 0-9 . _ -"
 _FINGERPRINT = re.compile(r"[0-9a-f]{64}")
+# saltgate parses these when a listing gives them back, so the forms are those of its own ids.rs.
+_FORMS = {
+    "instance_id": (re.compile(r"i-([0-9a-f]{8}|[0-9a-f]{17})"), "an instance id such as i-0abc123def4567890"),
+    "account": (re.compile(r"[0-9]{12}"), "an account id of 12 digits, as text"),
+    "region": (re.compile(r"([a-z]{1,20}-){2,5}[0-9]{1,5}"), "a region such as us-east-1"),
+}
+# JSON can spell half of a surrogate pair, which can be neither hashed nor sent.
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
-_ALWAYS = ("instance_id", "account", "region")
 _NULLABLE = ("az", "vpc", "subnet", "image", "profile", "auto_scaling_group", "group")
-FACT_NAMES = (*_ALWAYS, *_NULLABLE, "roles", "tags")
+FACT_NAMES = (*_FORMS, *_NULLABLE, "roles", "tags")
 
-_WAIT_NAMES = ("instance_id", "account", "region", "state", "transition", "token")
+_WAIT_NAMES = (*_FORMS, "state", "transition", "token")
 _ACTIONS = ("open", "probe", "start", "retry", "mark_continued", "close")
 
 Facts = dict[str, Any]
@@ -67,15 +74,25 @@ def flag(name: str, value: object) -> bool:
     return value
 
 
+def instance_ids(name: str, value: object) -> set[str]:
+    return {_formed("instance_id", f"an item of {name}", item) for item in _list(name, value, LARGEST_BATCH)}
+
+
 def text(name: str, value: object) -> str:
-    if not isinstance(value, str) or len(value) > _LONGEST_TEXT:
+    if not isinstance(value, str) or len(value) > _LONGEST_TEXT or _SURROGATE.search(value):
         raise _wrong(name, value, f"text of at most {_LONGEST_TEXT} characters")
+    return value
+
+
+def fingerprint(minion_id: str, value: object) -> str:
+    if not isinstance(value, str) or not _FINGERPRINT.fullmatch(value):
+        raise _wrong(f"a fingerprint of {minion_id}", value, "64 lower-case hex digits, without colons")
     return value
 
 
 def keys_with_facts(keys: object) -> list[KeyFacts]:
     return [
-        KeyFacts(name, _fingerprint(name, item["fingerprint"]), facts(name, item["facts"]))
+        KeyFacts(name, fingerprint(name, item["fingerprint"]), facts(name, item["facts"]))
         for name, item in _batch(keys, ("id", "fingerprint", "facts")).items()
     ]
 
@@ -95,9 +112,11 @@ def orders(jobs: object) -> list[Order]:
 
 def wait(minion_id: str, value: object) -> Wait:
     given = _mapping(f"wait of {minion_id}", value, _WAIT_NAMES)
-    for name in _WAIT_NAMES:
-        if name != "token" or given[name] is not None:
-            text(f"{name} of {minion_id}", given[name])
+    for name in _FORMS:
+        _formed(name, f"{name} of {minion_id}", given[name])
+    text(f"state of {minion_id}", given["state"])
+    if given["token"] is not None:
+        text(f"token of {minion_id}", given["token"])
     if given["transition"] not in ("launch", "terminate"):
         raise _wrong(f"transition of {minion_id}", given["transition"], "launch or terminate")
     return given
@@ -112,13 +131,16 @@ def as_of(value: object) -> float:
 
 def facts(minion_id: str, value: object) -> Facts:
     given = _mapping(f"facts of {minion_id}", value, FACT_NAMES)
-    for name in (*_ALWAYS, *_NULLABLE):
-        if name in _ALWAYS or given[name] is not None:
+    for name in _FORMS:
+        # An instance that EC2 has forgotten keeps only its id.
+        if name == "instance_id" or given[name] != "":
+            _formed(name, f"{name} of {minion_id}", given[name])
+    for name in _NULLABLE:
+        if given[name] is not None:
             text(f"{name} of {minion_id}", given[name])
-    # A listing puts spaces between these.
-    for name in ("instance_id", "group"):
-        if " " in (given[name] or ""):
-            raise _wrong(f"{name} of {minion_id}", given[name], "text without spaces")
+    # A listing puts spaces around it.
+    if " " in (given["group"] or ""):
+        raise _wrong(f"group of {minion_id}", given["group"], "text without spaces")
     for role in _list(f"roles of {minion_id}", given["roles"], _MOST_MEMBERS):
         if not isinstance(role, str) or not _ID.fullmatch(role):
             raise _wrong(f"a role of {minion_id}", role, _ID_RULE)
@@ -145,7 +167,7 @@ def _entries(minion_id: str, value: object) -> dict[str, list[str | None]]:
     if not isinstance(value, dict) or not value.keys() <= {"accepted", "pending", "denied"}:
         raise _wrong(name, value, "a mapping from accepted, pending or denied to a list of fingerprints")
     entries = {
-        state: [None if one is None else _fingerprint(minion_id, one) for one in _list(name, read, _MOST_MEMBERS)]
+        state: [None if one is None else fingerprint(minion_id, one) for one in _list(name, read, _MOST_MEMBERS)]
         for state, read in value.items()
     }
     if not any(entries.values()):
@@ -159,9 +181,10 @@ def _id(value: Any) -> str:
     return str(value)
 
 
-def _fingerprint(minion_id: str, value: object) -> str:
-    if not isinstance(value, str) or not _FINGERPRINT.fullmatch(value):
-        raise _wrong(f"a fingerprint of {minion_id}", value, "64 lower-case hex digits, without colons")
+def _formed(kind: str, name: str, value: object) -> str:
+    form, expected = _FORMS[kind]
+    if not isinstance(value, str) or not form.fullmatch(value):
+        raise _wrong(name, value, expected)
     return value
 
 

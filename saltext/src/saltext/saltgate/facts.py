@@ -3,9 +3,10 @@
 import hashlib
 import json
 import logging
-from pathlib import Path
+from contextlib import suppress
+from typing import Any
 
-from saltext.saltgate import arguments
+from saltext.saltgate import arguments, own_files
 from saltext.saltgate.arguments import Facts, KeyFacts, Refusal
 from saltext.saltgate.store import KeyStore, Options
 
@@ -33,29 +34,23 @@ def read(store: KeyStore, minion_id: str, fingerprint: str | None) -> Facts | No
     """A damaged file counts as none, so the next sweep writes it again."""
     if fingerprint is None or not arguments.is_id(minion_id):
         return None
-    path = _path(store, minion_id)
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["version"] != FORMAT:
-            raise ValueError(f"its version is {stored['version']!r}, and this extension reads {FORMAT}")
-        return arguments.facts(minion_id, stored["facts"]) if stored["fingerprint"] == fingerprint else None
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError, KeyError, TypeError, Refusal) as error:
-        log.warning("saltgate ignores %s until a sweep replaces it: %r", path, error)
-        return None
+
+    def parse(stored: Any) -> Facts | None:
+        known = arguments.facts(minion_id, stored["facts"])
+        return known if arguments.fingerprint(minion_id, stored["fingerprint"]) == fingerprint else None
+
+    return own_files.read(store, _name(minion_id), FORMAT, parse)
 
 
 def write(store: KeyStore, key: KeyFacts) -> None:
-    path = _path(store, key.id)
-    with store.draft(_canonical({"version": FORMAT, "fingerprint": key.fingerprint, "facts": key.facts})) as draft:
-        if not path.parent.is_dir():
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-        draft.replace(path)
+    stored = {"version": FORMAT, "fingerprint": key.fingerprint, "facts": key.facts}
+    own_files.write(store, _name(key.id), _canonical(stored))
 
 
 def remove(store: KeyStore, minion_id: str) -> None:
-    _path(store, minion_id).unlink(missing_ok=True)
+    # A folder in the file's place holds no facts, and must not fail a revocation.
+    with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        (store.own_folder / _name(minion_id)).unlink()
 
 
 def summary(facts: Facts) -> str:
@@ -68,5 +63,5 @@ def _canonical(value: object) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
 
-def _path(store: KeyStore, minion_id: str) -> Path:
-    return store.own_folder / f"facts/{minion_id}.json"
+def _name(minion_id: str) -> str:
+    return f"facts/{minion_id}.json"

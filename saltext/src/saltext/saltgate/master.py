@@ -1,6 +1,7 @@
 """All that the extension asks of Salt itself: events, caches, the AES key and jobs. Releases differ only here."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Mapping
@@ -11,7 +12,10 @@ from typing import Any, ClassVar
 import salt.cache
 import salt.client
 import salt.crypt
+import salt.exceptions
+import salt.key
 import salt.loader
+import salt.payload
 import salt.utils.event
 import salt.utils.jid
 import salt.version
@@ -31,7 +35,9 @@ def announce_accepted(opts: Options, keys: Mapping[str, str]) -> None:
     if _RELEASE < 3008:
         _fire(opts, [{"act": "accept", "id": name} for name in keys])
     else:
-        _fire(opts, [{"act": "accepted", "id": name, "pub": text} for name, text in keys.items()])
+        # The first releases of 3008 send the state's name. The fix for that added this table.
+        act = "accept" if hasattr(salt.key.Key, "ACT_MAP") else "accepted"
+        _fire(opts, [{"act": act, "id": name, "pub": text} for name, text in keys.items()])
 
 
 def announce_deleted(opts: Options, ids: list[str]) -> None:
@@ -76,29 +82,68 @@ def publish(opts: Options, jobs: list[Publication]) -> None:
 def _publish(opts: Options, jobs: list[Publication]) -> None:
     for ids, function, given, jid in jobs:
         try:
-            with salt.client.get_local_client(mopts=opts) as client:
-                client.run_job(ids, function, given, tgt_type="list", timeout=60, jid=jid, listen=False)
+            _Client.of(opts).run_job(ids, function, given, tgt_type="list", timeout=60, jid=jid, listen=False)
         except Exception:
             log.exception("saltgate could not send %s to %s", function, ids)
 
 
+class _Client:
+    """A client costs more to make than a job does to publish, so a worker keeps one.
+
+    Its threads can share it, since each publish opens a connection of its own, and none listens for events.
+    """
+
+    _made: ClassVar[Any] = None
+    _making = threading.Lock()
+
+    @classmethod
+    def of(cls, opts: Options) -> Any:
+        with cls._making:
+            if cls._made is None:
+                cls._made = salt.client.get_local_client(mopts=opts)
+            return cls._made
+
+
 class Results:
-    """The master's job cache. One serves a call, and reads each job once."""
+    """The master's job cache. One serves a call, reads each return once, and adds damaged files to `damaged`."""
 
     # Salt is slow to load a returner, so a worker keeps its own.
     _returners: ClassVar[Any] = None
 
-    def __init__(self, opts: Options) -> None:
-        self._opts = opts
+    def __init__(self, opts: Options, damaged: set[str]) -> None:
+        self._opts, self._damaged = opts, damaged
+        self._cache = opts.get("ext_job_cache") or opts["master_job_cache"]
         self._jobs: dict[str, dict[str, Any]] = {}
 
     def of(self, jid: str, minion_id: str) -> dict[str, Any] | None:
-        if jid not in self._jobs:
+        """What the minion returned, if it has. A return that is damaged is empty."""
+        if self._cache == "local_cache":
+            # Salt's own reader never returns once it meets a damaged file, even that of another minion.
+            returns = self._jobs.setdefault(jid, {})
+            if minion_id not in returns:
+                returns[minion_id] = self._from_file(jid, minion_id)
+        elif jid not in self._jobs:
             if Results._returners is None:
                 Results._returners = salt.loader.returners(dict(self._opts), {})
-            cache = self._opts.get("ext_job_cache") or self._opts["master_job_cache"]
-            self._jobs[jid] = Results._returners[f"{cache}.get_jid"](jid)
+            self._jobs[jid] = Results._returners[f"{self._cache}.get_jid"](jid)
         return self._jobs[jid].get(minion_id)
+
+    def _from_file(self, jid: str, minion_id: str) -> dict[str, Any] | None:
+        folder = salt.utils.jid.jid_dir(jid, f"{self._opts['cachedir']}/jobs", self._opts["hash_type"])
+        path = f"{folder}/{minion_id}/return.p"
+        # Most probes have no file, and making a `Path` would cost more than looking.
+        if not os.path.isfile(path):  # noqa: PTH113
+            return None
+        try:
+            returned = salt.payload.loads(Path(path).read_bytes(), encoding="utf-8")
+        except FileNotFoundError:
+            return None
+        except (OSError, salt.exceptions.SaltDeserializationError):
+            returned = None
+        if isinstance(returned, dict) and "return" in returned:
+            return returned
+        self._damaged.add(path)
+        return {}
 
 
 class Caches:

@@ -6,11 +6,14 @@ them, they are published again under that id, which a minion that has seen it dr
 """
 
 import time
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from saltext.saltgate import jobs, master, states
-from saltext.saltgate.arguments import Order
+from saltext.saltgate.arguments import Order, Refusal
 from saltext.saltgate.batches import Outcome
 from saltext.saltgate.jobs import Record
 from saltext.saltgate.store import Changed, KeyStore, Options
@@ -18,6 +21,8 @@ from saltext.saltgate.store import Changed, KeyStore, Options
 _PROBE = "saltutil.running"
 # In seconds. A probe that is younger than this may yet be answered.
 _TIME_TO_ANSWER = 5
+# In seconds. A longer gap between two probes is time in which nobody asked, as while the master was down.
+_LONGEST_GAP = 15
 _MOST_PROBES = 20
 # A minion that answers, and ignores this many, has run the states already, and its result did not reach the master.
 # Or the states restart it each time.
@@ -32,25 +37,30 @@ class _Answer:
     runs_states: bool
 
 
-def listing(opts: Options, store: KeyStore) -> dict[str, Any]:
-    as_of, results = time.time(), master.Results(opts)
-    records = {name: record for name in jobs.names(store) if (record := jobs.read(store, name))}
-    return {"as_of": repr(as_of), "jobs": {name: _shown(name, record, results) for name, record in records.items()}}
+def listing(opts: Options, store: KeyStore, instances: Collection[str] | None) -> dict[str, Any]:
+    as_of, results = time.time(), master.Results(opts, store.damaged)
+    shown = {name: _shown(name, record, results) for name, record in jobs.read_all(store, instances).items()}
+    reply: dict[str, Any] = {"as_of": repr(as_of), "jobs": shown}
+    # A mistake in the settings must not fail a listing. `run` names it.
+    with suppress(Refusal):
+        reply["stateless"] = [transition for transition, names in states.configured(opts).items() if not names]
+    return reply
 
 
 def run(opts: Options, store: KeyStore, batch: list[Order], as_of: float) -> dict[str, Any]:
-    outcome, results = Outcome([order.id for order in batch]), master.Results(opts)
+    outcome, results = Outcome([order.id for order in batch]), master.Results(opts, store.damaged)
     # A mistake in the settings must not keep old records open.
     configured = states.configured(opts) if any(order.wait for order in batch) else {}
-    probe, probed, shown = master.new_jid(), [], {}
+    probe, shown = master.new_jid(), {}
     new_jids = {transition: master.new_jid() for transition in configured}
+    probed: list[str] = []
     started: dict[tuple[str, str], list[str]] = {}
     for order in batch:
         with outcome.of(order.id), store.locked():
             record = _current(store, order, as_of)
             if record is None:
                 continue
-            transition = record.wait["transition"]
+            transition, recipients = record.wait["transition"], []
             if order.action == "mark_continued":
                 record.continued = True
             elif configured[transition]:
@@ -59,16 +69,17 @@ def run(opts: Options, store: KeyStore, batch: list[Order], as_of: float) -> dic
                 if order.action in ("start", "retry") and (record.jid is None or status == "lost"):
                     record.resends += record.jid is not None
                     record.jid, record.sent = record.jid or new_jids[transition], time.time()
-                    started.setdefault((transition, record.jid), []).append(order.id)
+                    recipients = started.setdefault((transition, record.jid), [])
                 else:
                     record.probes.append((probe, time.time()))
-                    probed.append(order.id)
+                    recipients = probed
+            # States that are sent without a record would be sent again, under another job id.
             jobs.write(store, order.id, record)
+            recipients.append(order.id)
             shown[order.id] = _shown(order.id, record, results)
     publications = [(ids, *states.command(configured[kind]), jid) for (kind, jid), ids in started.items()]
     master.publish(opts, [*publications, (probed, _PROBE, [], probe)])
-    with store.locked():
-        jobs.tidy(store)
+    jobs.tidy(store)
     return {**outcome.reply(), "jobs": shown}
 
 
@@ -78,8 +89,7 @@ def _current(store: KeyStore, order: Order, as_of: float) -> Record | None:
     if key is None or key.fingerprint is None or (record.opened if record else jobs.closed_at(store, order.id)) > as_of:
         raise Changed
     if order.wait is None:
-        if record:
-            jobs.close(store, order.id)
+        jobs.close(store, order.id)
         return None
     if order.action in ("open", "retry"):
         return Record(key.fingerprint, order.wait, time.time())
@@ -92,17 +102,34 @@ def _answer(minion_id: str, record: Record, results: master.Results) -> _Answer 
     for index, (jid, sent) in reversed(list(enumerate(record.probes))):
         if (returned := results.of(jid, minion_id)) is not None:
             running = returned.get("return")
-            listed = [job for job in running if isinstance(job, dict)] if isinstance(running, list) else []
+            # An answer that cannot be read shows that the minion is there, but not that its states have ended.
+            if not isinstance(running, list):
+                return _Answer(index, sent, runs_states=True)
             # Any state run counts, since one that waits in the minion's queue is not listed.
-            return _Answer(index, sent, any(str(job.get("fun")).startswith("state.") for job in listed))
+            functions = [str(job.get("fun")) for job in running if isinstance(job, dict)]
+            return _Answer(index, sent, any(function.startswith("state.") for function in functions))
     return None
 
 
 def _prune(minion_id: str, record: Record, results: master.Results) -> None:
-    if answer := _answer(minion_id, record, results):
+    if (answer := _answer(minion_id, record, results)) and answer.index > 0:
         del record.probes[: answer.index]
+        record.pruned_silence = 0
     # The first two are the last answer and the start of the silence.
+    before = _time_asked(record.probes)
     del record.probes[2:-_MOST_PROBES]
+    record.pruned_silence += max(0, before - _time_asked(record.probes))
+
+
+def _silence(record: Record, answer: _Answer | None) -> float:
+    """For how long the minion has been asked in vain, since its last answer."""
+    first, latest = answer.index + 1 if answer else 0, time.time() - _TIME_TO_ANSWER
+    missed = [(jid, sent) for jid, sent in record.probes[first:] if sent < latest]
+    return _time_asked(missed) + (record.pruned_silence if first < 2 else 0)
+
+
+def _time_asked(probes: list[tuple[str, float]]) -> float:
+    return sum(min(later - earlier, _LONGEST_GAP) for (_, earlier), (_, later) in pairwise(probes))
 
 
 def _status(minion_id: str, record: Record, results: master.Results) -> str:
@@ -119,9 +146,7 @@ def _status(minion_id: str, record: Record, results: master.Results) -> str:
 
 
 def _shown(minion_id: str, record: Record, results: master.Results) -> dict[str, Any]:
-    now, answer = time.time(), _answer(minion_id, record, results)
-    unanswered = [sent for _, sent in record.probes[answer.index + 1 if answer else 0 :]]
-    missed = [sent for sent in unanswered if sent < now - _TIME_TO_ANSWER]
+    now = time.time()
     returned = results.of(record.jid, minion_id) if record.jid else None
     return {
         "wait": record.wait,
@@ -131,7 +156,7 @@ def _shown(minion_id: str, record: Record, results: master.Results) -> dict[str,
         # In whole milliseconds, and not as times, so that the caller's clock need not agree with the master's.
         "age": _milliseconds(now - record.opened),
         "idle": _milliseconds(now - max(record.opened, record.sent, *(sent for _, sent in record.probes))),
-        "silence": _milliseconds(missed[-1] - missed[0] if missed else 0),
+        "silence": _milliseconds(_silence(record, _answer(minion_id, record, results))),
     }
 
 

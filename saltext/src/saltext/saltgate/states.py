@@ -7,7 +7,10 @@ from saltext.saltgate.arguments import Refusal
 from saltext.saltgate.store import Options
 
 SETTINGS = {"launch": "launch", "terminate": "drain"}
-_PLAIN_NAMES = {"no_|-states_|-states_|-None": "no entry of the top file matches this minion"}
+# What a highstate returns in place of states. Only its comment tells states that rendered to nothing from a top file
+# that is missing, is broken or leaves the minion out.
+_NO_STATES, _RENDERED_TO_NOTHING = "no_|-states_|-states_|-None", "No states found for this minion"
+_PLAIN_NAMES = {_NO_STATES: "no entry of the top file matches this minion"}
 _MOST_NAMES, _LONGEST_NAME = 20, 100
 
 
@@ -55,8 +58,15 @@ def result(returned: dict[str, Any]) -> Result:
     states = returned.get("return")
     if not isinstance(states, dict) or not all(isinstance(state, dict) for state in states.values()):
         return Result(False, [])
-    failed = [(key, state) for key, state in states.items() if state.get("result") is not True]
-    failed.sort(key=lambda one: number if isinstance(number := one[1].get("__run_num__"), int) else 0)
+    if not states or (states.keys() == {_NO_STATES} and states[_NO_STATES].get("comment") == _RENDERED_TO_NOTHING):
+        # Salt gives a run of no states the code of a failed one, 2. An error in a file comes as a list.
+        return Result(returned.get("retcode") in (0, 2), [])
+    ran = sorted(states.items(), key=lambda one: number if isinstance(number := one[1].get("__run_num__"), int) else 0)
+    results = [state.get("result") for _, state in ran]
+    # With the code 0, each failure was handled by a later state that has `onfail_stop: False`. A test run gives None.
+    if returned.get("retcode") == 0 and results[-1] is True and all(isinstance(one, bool) for one in results):
+        return Result(True, [])
+    failed = [(key, state) for key, state in ran if state.get("result") is not True]
     names = [
         ascii(str(state.get("__id__", _PLAIN_NAMES.get(key, key))))[1:-1][:_LONGEST_NAME]
         for key, state in failed[:_MOST_NAMES]

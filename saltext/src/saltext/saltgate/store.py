@@ -43,6 +43,8 @@ class KeyStore:
         # The master's user can write here, it is backed up with the keys, and Salt reads no keys from it.
         self.own_folder = self.root / "saltgate"
         self.folders = {state: self.root / name for state, name in _FOLDERS.items()}
+        # The damaged files that this call has met.
+        self.damaged: set[str] = set()
         self._driver = opts.get("keys.cache_driver", "localfs_key")
 
     def check(self) -> None:

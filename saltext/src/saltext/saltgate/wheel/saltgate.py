@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 __func_alias__ = {"list_": "list"}
 
+_MOST_DAMAGED = 20
+
 
 def list_(
     ids: object = None, everything: object = False, since: object = None, setup: object = False, jobs: object = False
@@ -22,20 +24,24 @@ def list_(
     """The keys of `ids`, or `everything`, or else those that are not accepted, with the names of those that are.
 
     `since` is an earlier reply's `stamp`: while it holds, the names are left out. `setup` adds some master settings,
-    and `jobs` the open job records.
+    and `jobs` the open job records: all of them, or those of a list of instance ids. `damaged` names the files that
+    the call could not read.
     """
 
     def call(keys: store.KeyStore) -> dict[str, Any]:
         stamp = None if since is None else arguments.text("since", since)
         more = {"setup": listing.setup(__opts__)} if arguments.flag("setup", setup) else {}
-        more |= runs.listing(__opts__, keys) if arguments.flag("jobs", jobs) else {}
+        if isinstance(jobs, list):
+            more |= runs.listing(__opts__, keys, arguments.instance_ids("jobs", jobs))
+        elif arguments.flag("jobs", jobs):
+            more |= runs.listing(__opts__, keys, None)
         if arguments.flag("everything", everything):
             if ids is not None:
                 raise arguments.Refusal("both ids and everything are given; send one of them")
-            return listing.of_everything(keys) | more
-        if ids is not None:
-            return listing.of_ids(keys, arguments.ids(ids)) | more
-        return listing.for_waiter(keys, stamp) | more
+            listed = listing.of_everything(keys)
+        else:
+            listed = listing.for_waiter(keys, stamp) if ids is None else listing.of_ids(keys, arguments.ids(ids))
+        return listed | more | {"damaged": sorted(keys.damaged)[:_MOST_DAMAGED]}
 
     return _reply(call)
 
