@@ -13,7 +13,6 @@ import salt.cache
 import salt.client
 import salt.crypt
 import salt.exceptions
-import salt.key
 import salt.loader
 import salt.payload
 import salt.utils.event
@@ -35,8 +34,7 @@ def announce_accepted(opts: Options, keys: Mapping[str, str]) -> None:
     if _RELEASE < 3008:
         _fire(opts, [{"act": "accept", "id": name} for name in keys])
     else:
-        # The first releases of 3008 send the state's name. The fix for that added this table.
-        act = "accept" if hasattr(salt.key.Key, "ACT_MAP") else "accepted"
+        act = "accepted" if _RELEASE == 3008 and (salt.version.__saltstack_version__.minor or 0) < 7 else "accept"
         _fire(opts, [{"act": act, "id": name, "pub": text} for name, text in keys.items()])
 
 
