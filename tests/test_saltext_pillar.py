@@ -20,7 +20,7 @@ MATCHING = [
     "roles:w*",
     "group:web",
     "account:012345678901",
-    "instance_id:i-*",
+    "instance_id:i-0abc*",
     "az:us-east-1?",
     "tags:Env:prod",
     "tags:eks:cluster-name:*",
@@ -117,7 +117,7 @@ class TestWithGitPillarAndPillarCache:
 
     def test_a_liar_gets_only_what_its_own_facts_earn(self, world):
         master, minion = world
-        others = {"instance_id": "other", "account": "1", "az": None, "group": "ci", "tags": {}}
+        others = {"instance_id": "i-2ca045a7", "account": "999999999999", "az": None, "group": "ci", "tags": {}}
         admit(master, minion, "liar", roles=["prod"], **others)
         assert given(pillar_as(minion, "liar", **LIES)) == {"roots roles:prod"}
 
