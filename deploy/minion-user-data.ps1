@@ -19,8 +19,9 @@ $Admission = Get-Setting ADMISSION 'console'
 # Under preseed the id comes with the key, and this is not read.
 $IdTemplate = Get-Setting MINION_ID '{instance_id}'
 $PreseedPath = Get-Setting PRESEED_PATH '/saltgate/keys'
-# How often to try AWS, and the seconds between tries. This outlasts a lost event and the sweep that makes up for it.
-$Tries = [int](Get-Setting TRIES 180)
+# How often to try AWS, and the shortest pause in whole seconds. Pauses grow to between 4 and 8 times that, so these
+# come to about 16 minutes, which outlasts a lost event and the sweep that makes up for it.
+$Tries = [int](Get-Setting TRIES 35)
 $Pause = [int](Get-Setting PAUSE 5)
 
 # Salt's installer lets you choose other folders than these.
@@ -115,7 +116,9 @@ function Wait-Step($What, [scriptblock]$Step) {
     foreach ($try in 1..$Tries) {
         $result = & $Step
         if ($result) { return $result }
-        if ($try -lt $Tries) { Start-Sleep -Seconds $Pause }
+        # The whole account shares AWS's rate limits, so instances that started together back off and drift apart.
+        $least = $Pause * $(if ($try -lt 3) { $try } else { 4 })
+        if ($try -lt $Tries) { Start-Sleep -Seconds (Get-Random -Minimum $least -Maximum (2 * $least + 1)) }
     }
     throw "Could not $What in $Tries tries. salt-minion was not started."
 }

@@ -15,8 +15,9 @@ set -eu
 # Under preseed the id comes with the key, and this is not read.
 [ -n "${MINION_ID-}" ] || MINION_ID='{instance_id}'
 : "${PRESEED_PATH:=/saltgate/keys}"
-# How often to try AWS, and the seconds between tries. This outlasts a lost event and the sweep that makes up for it.
-: "${TRIES:=180}"
+# How often to try AWS, and the shortest pause in whole seconds. Pauses grow to between 4 and 8 times that, so these
+# come to about 16 minutes, which outlasts a lost event and the sweep that makes up for it.
+: "${TRIES:=35}"
 : "${PAUSE:=5}"
 
 : "${SALT_CONFIG_DIR:=/etc/salt}"
@@ -123,8 +124,10 @@ keep_trying() {
     try=1
     until "$1"; do
         [ "$try" -lt "$TRIES" ] || fail "Could not $2 in $TRIES tries. salt-minion was not started."
+        # The whole account shares AWS's rate limits, so instances that started together back off and drift apart.
+        least=$((PAUSE * (try < 3 ? try : 4)))
+        sleep $((least + $(od -An -N2 -tu2 /dev/urandom) % (least + 1)))
         try=$((try + 1))
-        sleep "$PAUSE"
     done
 }
 

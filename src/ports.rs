@@ -1,6 +1,6 @@
 //! What a pass needs from the world. `salt` and `aws` provide it, and so does the simulation.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use secrecy::SecretString;
 
@@ -16,10 +16,10 @@ pub trait Master {
     async fn list(&self, detail: Detail, with_jobs: bool) -> Fallible<Listed>;
     /// Those of `ids` that exist, with their fingerprints.
     async fn read_keys(&self, ids: &[MinionId]) -> Fallible<Keys>;
-    async fn accept(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped>;
+    async fn accept(&self, keys: &[KeyWithFacts]) -> Fallible<Skipped>;
     /// Deletes every entry of these keys, which are as they were last read.
-    async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Swapped>;
-    async fn set_facts(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped>;
+    async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Skipped>;
+    async fn set_facts(&self, keys: &[KeyWithFacts]) -> Fallible<Skipped>;
     /// `as_of` is that of the records that the orders were decided on.
     async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<()>;
     /// Makes and accepts a key. Without `force`, `None` when the id is taken.
@@ -47,6 +47,14 @@ pub enum Detail {
 /// The ids that a write left alone, because they had another key than the one named. Only the
 /// extension can tell: Salt's own functions write by name.
 pub type Swapped = BTreeSet<MinionId>;
+
+/// What a write says of single ids, once it has gone through all of them.
+#[derive(Default)]
+pub struct Skipped {
+    pub swapped: Swapped,
+    /// Each failure names its ids.
+    pub failed: BTreeMap<MinionId, Failure>,
+}
 
 /// The fleet's side.
 pub trait Cloud: PreseedStore + AutoScaling + SecretStore {

@@ -1,6 +1,7 @@
 """What the Linux and Windows boot scripts leave behind, and how they fail. No minion is started."""
 
 import json
+import re
 import shutil
 import socket
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ import yaml
 from rig.aws import ACCOUNT, REGION
 from rig.metadata import metadata_service
 from rig.minion import Minion
-from rig.paths import salt_program
+from rig.paths import DEPLOY, salt_program
 from rig.process import Process
 from tests.support import NOBODY
 
@@ -297,3 +298,25 @@ def test_a_script_that_cannot_work_says_why_and_changes_nothing(image, variables
     status, output = image.run_user_data(**variables)
     assert (status, baked(image)) == (1, BAKED)
     assert complaint in output
+
+
+def without_sleep(image):
+    """The variables under which either script prints each pause in place of making it."""
+    (folder := image.root / "bin").mkdir()
+    (folder / "sleep").write_text('#!/bin/sh\necho "sleep $1"\n')
+    (folder / "sleep").chmod(0o755)
+    (folder / "user-data.ps1").write_text(
+        'function Start-Sleep($Seconds) { [Console]::WriteLine("sleep $Seconds") }\n'
+        f"& '{DEPLOY / 'minion-user-data.ps1'}'\n"
+    )
+    return {"PATH": f"{folder}:{image.env['PATH']}", "USER_DATA": str(folder / "user-data.ps1")}
+
+
+@pytest.mark.parametrize("mode", ["preseed", "tag"])
+def test_the_pauses_between_tries_grow_vary_and_come_to_a_quarter_of_an_hour(image, mode):
+    # With these empty, the script goes by its own.
+    status, output = image.run_user_data(ADMISSION=mode, AWS_CLI="false", TRIES="", PAUSE="", **without_sleep(image))
+    first, second, *rest = map(int, re.findall(r"^sleep (\d+)", output, re.M))
+    assert (status, 5 <= first <= 10, 10 <= second <= 20) == (1, True, True), output
+    assert all(20 <= pause <= 40 for pause in rest) and len(set(rest)) > 5
+    assert 12 * 60 < sum(rest) < 20 * 60

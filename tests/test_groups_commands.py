@@ -4,7 +4,21 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support import CI, EKS, GROUPS, OLD, RUNNER, WEB, document, receipt, sole_error, states, unwrapped, verdicts
+from tests.support import (
+    CI,
+    EKS,
+    GROUPS,
+    OLD,
+    RUNNER,
+    WEB,
+    document,
+    publish,
+    receipt,
+    sole_error,
+    states,
+    unwrapped,
+    verdicts,
+)
 
 WEB_ID, CI_ID = "i-0aaaaaaaaaaaaaaaa", "i-0bbbbbbbbbbbbbbbb"
 SERVER, BUILDER = f"web-{WEB_ID}", f"ci-{CI_ID}"
@@ -67,6 +81,36 @@ def test_a_change_of_roles_alone_is_listed_and_of_their_order_is_not(gate, joine
     assert gate.command("plan", *trying(WEB.replace("[web, prod]", "[prod, web]"), CI)).verdicts == {}
     change = gate.command("plan", *trying(WEB.replace("[web, prod]", "web"), CI)).decision["group_change"]
     assert (change["from"]["roles"], change["to"]["roles"]) == (["prod", "web"], ["web"])
+
+
+@pytest.mark.both_backends
+@pytest.mark.parametrize("proof", ["tag", "console"])
+def test_a_tried_group_promises_its_roles_only_to_the_minions_that_have_its_proof(
+    aws, master, keys, gate, trying, backend, proof
+):
+    gate.store_groups("name: all")
+    proven, unproven = aws.launch_many(2, age=OLD)
+    publish(aws, proof, proven, keys.plant(proven, "accepted"))
+    keys.plant(unproven, "accepted")
+    gate.command("sweep")
+    database = f"name: db, admission: {proof}, roles: db"
+    planned = {one["minion_id"]: one for one in gate.command("plan", *trying(database)).report["decisions"]}
+    promised = {name: one["group_change"]["to"]["roles"] for name, one in planned.items()}
+    assert promised == {proven: ["db"], unproven: []}
+    assert f"it lacks the proof that {proof} wants" in planned[unproven]["detail"]
+    assert "to db (roles" not in planned[unproven]["detail"]
+    if backend == "extension":
+        gate.store_groups(database)
+        gate.command("sweep")
+        assert {name: master.facts(name)["roles"] for name in promised} == promised
+
+
+@pytest.mark.both_backends
+def test_a_role_that_a_tried_file_adds_is_no_change_for_a_minion_without_the_proof(gate, joined, trying):
+    gate.command("sweep")
+    run = gate.command("plan", *trying(WEB.replace("[web, prod]", "[web, prod, admin]"), CI))
+    assert (run.decision["minion_id"], run.decision.get("group_change")) == (SERVER, None)
+    assert "it has not earned web (roles: admin, prod, web)" in run.decision["detail"]
 
 
 def test_a_file_can_be_tried_while_the_stored_groups_are_wrong(gate, joined, trying):

@@ -1,12 +1,25 @@
 """The master makes each key, and SSM carries it to the instance. `gate` searches all output for the private keys."""
 
+import itertools
 import json
 from datetime import timedelta
 
 import pytest
 
-from rig.proxy import SaltCall, wheel_reply
-from tests.support import NOBODY, OLD, SWEEP, abandon_claim, assert_seeded, publish, receipt, seed, states, verdicts
+from rig.proxy import SaltCall, error_page, wheel_reply
+from tests.support import (
+    NOBODY,
+    OLD,
+    STALE,
+    SWEEP,
+    abandon_claim,
+    assert_seeded,
+    publish,
+    receipt,
+    seed,
+    states,
+    verdicts,
+)
 
 
 @pytest.mark.parametrize("state", ["pending", "running"])
@@ -168,3 +181,36 @@ def test_an_exception_that_quotes_the_private_key_is_not_passed_on(aws, seeder, 
     salt.on("key.gen_accept", quote_it)
     assert "key.gen_accept" in seeder.send_failing(aws.launch().id, "running").error["message"]
     assert salt.private_keys[0].splitlines()[1] not in seeder.output
+
+
+@pytest.mark.parametrize("answered", [5, None], ids=["four in five", "all"])
+def test_every_key_is_delivered_while_ssm_throttles_the_reads_of_its_parameter(aws, keys, seeder, answered):
+    names, seen = aws.launch_many(3), itertools.count(1)
+
+    def is_throttled(call):
+        return call.params["Name"].startswith(seed("")) and (answered is None or next(seen) % answered != 0)
+
+    aws.refuse("ssm:GetParameter", "ThrottlingException", 400, where=is_throttled)
+    assert seeder.command("sweep").verdicts == dict.fromkeys(names, "accept/preseed")
+    for name in names:
+        assert_seeded(aws, keys, name)
+
+
+def test_after_a_short_outage_of_the_master_the_parameter_is_filled_and_never_deleted(aws, keys, seeder, salt):
+    web = aws.launch()
+    salt.replace("key.print", error_page(503, "The master is not responding"), times=5)
+    assert seeder.send(web.id, "running", KeyWait="60s").verdicts == {web.id: "accept/preseed"}
+    assert_seeded(aws, keys, web.id)
+    assert "ssm:DeleteParameter" not in {call.name for call in aws.writes}
+
+
+def test_after_a_refusal_by_the_master_the_lock_stays_for_a_sweep(aws, keys, seeder, salt):
+    web = aws.launch()
+    salt.replace("key.gen_accept", error_page(401, 'Authentication failure of type "token" for user seeder'), times=1)
+    assert seeder.send_failing(web.id, "running").error["type"] == "SaltForbidden"
+    seeder.send(web.id, "running")
+    assert [call.name for call in aws.writes] == ["ssm:PutParameter"] * 2
+    assert aws.parameter(seed(web.id)) == "pending"
+    aws.set_parameter_age(seed(web.id), STALE)
+    seeder.command("sweep")
+    assert_seeded(aws, keys, web.id)

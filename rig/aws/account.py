@@ -308,9 +308,10 @@ class Aws:
         event = json.loads(sample.replace(json.loads(sample)["detail"]["instance-id"], instance_id))
         return {**event, "id": str(uuid.uuid4()), "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
 
-    def refuse(self, name: str, code: str, status: int = 403) -> None:
-        """Answers every call such as `ec2:DescribeInstances` with an error."""
-        self._endpoint.hooks.append(lambda call: call.error(code, status) if call.name == name else None)
+    def refuse(self, name: str, code: str, status: int = 403, where: Callable[[AwsCall], bool] = bool) -> None:
+        """Answers every call such as `ec2:DescribeInstances` with an error, or those that `where` picks."""
+        hooks = self._endpoint.hooks
+        hooks.append(lambda call: call.error(code, status) if call.name == name and where(call) else None)
 
     def limit_rate(self, name: str, burst: int, per_second: int) -> None:
         """Throttles the calls of that name as EC2 does, with a token bucket."""

@@ -2,37 +2,40 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
-use tokio::time::{Instant, sleep};
+use futures::{StreamExt, future::join_all, stream};
+use tokio::time::sleep;
 
-use super::{Applying, Effect, Writer, follow_ups, was_swapped};
+use super::{Applying, Effect, FollowUps, Writer, batch::item_by_item, failure_of, was_swapped};
 use crate::{
     model::{
-        Admission, Console, Decision, Fallible, Fault, Fingerprint, Hold, Key, KeyState, KeyWithFacts, MinionId, Query,
-        Receipt,
+        Admission, Console, Decision, Failure, Fallible, Fault, Fingerprint, Hold, Key, KeyState, KeyWithFacts, Query,
     },
     plan::{self, Grant, Problem, Removal, Step, When},
-    ports::{Cloud, Master, Swapped},
+    ports::{Cloud, Master, Skipped},
 };
 
 /// The most ids in one accept. Salt 3008 spends about 8 ms on each.
 const BATCH: usize = 250;
 /// The same for keys whose receipts come first, which EC2 takes slowly.
 const BATCH_WITH_RECEIPTS: usize = 20;
-/// How long the read-back is tried while the master is down, and the pause between tries.
+/// As long as that many receipts take. One that takes longer goes with a later batch.
+const RECEIPTS_TAKE: Duration = Duration::from_secs(10);
+/// How long the read-back is tried while the master is down.
 const OUTAGE: Duration = Duration::from_secs(60);
-const PAUSE: Duration = Duration::from_secs(2);
 
 impl<M: Master, C: Cloud> Applying<'_, M, C> {
     pub(super) async fn accept(&self, grants: Vec<(Step, Grant)>) {
-        // Those that need no receipt first do not wait for those that do.
-        let (slow, ready): (Vec<_>, Vec<_>) = grants.into_iter().partition(|one| one.1.write_receipt == When::Before);
-        for batch in batches(ready, BATCH) {
+        for batch in batches(grants, BATCH) {
             self.accept_batch(batch).await;
         }
-        for batch in batches(slow, BATCH_WITH_RECEIPTS) {
-            let written = join_all(batch.into_iter().map(|one| self.with_receipt(one))).await;
-            self.accept_batch(written.into_iter().flatten().collect()).await;
+    }
+
+    pub(super) async fn accept_with_receipts(&self, grants: Vec<(Step, Grant)>) {
+        let mut written = stream::iter(grants).map(|one| self.with_receipt(one)).buffer_unordered(BATCH_WITH_RECEIPTS);
+        while let Some(first) = written.next().await {
+            let rest = written.by_ref().take(BATCH_WITH_RECEIPTS - 1).take_until(sleep(RECEIPTS_TAKE));
+            let rest: Vec<_> = rest.collect().await;
+            self.accept_batch(std::iter::once(first).chain(rest).flatten().collect()).await;
         }
     }
 
@@ -45,9 +48,17 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
 
     /// No receipt, no accept.
     async fn with_receipt(&self, (step, grant): (Step, Grant)) -> Option<(Step, Grant)> {
-        let Writer { cloud, clock, .. } = self.writer;
-        if let Err(failure) = follow_ups::write_receipt(cloud, &grant.scope, &grant.receipt, clock).await {
-            self.conclude(step, Effect::Failed(failure));
+        let Writer { cloud, clock, follow_ups: FollowUps { ref latest, .. }, .. } = self.writer;
+        latest.note(&grant.receipt);
+        let effect = match latest.write(cloud, &grant.scope, &grant.receipt, clock).await {
+            Ok(true) => None,
+            Ok(false) => Some(Effect::Changed),
+            Err(failure) => {
+                Some(Effect::Failed(Failure { message: format!("a receipt was not written: {failure}"), ..failure }))
+            }
+        };
+        if let Some(effect) = effect {
+            self.conclude(step, effect);
             return None;
         }
         self.outcome.borrow_mut().receipts.push(grant.receipt.instance.clone());
@@ -58,20 +69,12 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
         if grants.is_empty() {
             return;
         }
-        let ids = Vec::from_iter(grants.iter().map(|(_, grant)| grant.receipt.minion.clone()));
         let keys = Vec::from_iter(grants.iter().map(|(_, Grant { receipt, facts, .. })| KeyWithFacts {
             id: receipt.minion.clone(),
             fingerprint: receipt.fingerprint,
             facts: facts.clone(),
         }));
-        let reply = self.writer.clock.bound_salt(self.master.accept(&keys)).await;
-        let effects = self.confirm(&ids, |n, key| judge(&grants[n].1.receipt, key, &reply)).await;
-        let effects = effects.unwrap_or_else(|failure| {
-            // After an accept by name, any key at all may be in.
-            let wrong_key = (!self.rules.salt_extension).then(|| Problem::WrongKey(failure.clone()));
-            self.outcome.borrow_mut().problems.extend(wrong_key);
-            vec![Effect::Failed(failure); grants.len()]
-        });
+        let effects = item_by_item(&keys, async |keys| self.accept_keys(keys).await).await;
         let mut impostors = Vec::new();
         for ((step, grant), effect) in grants.into_iter().zip(effects) {
             match effect {
@@ -92,16 +95,17 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
         self.delete_squatters(impostors).await;
     }
 
-    /// Sits out an outage: to any later pass, a swapped key is just another accepted one.
-    async fn confirm(&self, ids: &[MinionId], judge: impl Fn(usize, &Key) -> Effect) -> Fallible<Vec<Effect>> {
-        let began = Instant::now();
-        let has_time = || began.elapsed() < OUTAGE && self.writer.clock.time_left() > PAUSE * 2;
-        loop {
-            match self.read_back(ids, &judge).await {
-                Err(failure) if failure.fault.is_transient() && has_time() => sleep(PAUSE).await,
-                effects => return effects,
-            }
-        }
+    async fn accept_keys(&self, keys: &[KeyWithFacts]) -> Vec<Effect> {
+        let reply = self.writer.clock.bound_salt(self.master.accept(keys)).await;
+        let ids = Vec::from_iter(keys.iter().map(|key| key.id.clone()));
+        // To any later pass, a swapped key is just another accepted one.
+        let read_back = async || self.read_back(&ids, |n, key| judge(&keys[n], key, &reply)).await;
+        self.patiently(OUTAGE, read_back).await.unwrap_or_else(|failure| {
+            // After an accept by name, any key at all may be in.
+            let wrong_key = (!self.rules.salt_extension).then(|| Problem::WrongKey(failure.clone()));
+            self.outcome.borrow_mut().problems.extend(wrong_key);
+            vec![Effect::Failed(failure); keys.len()]
+        })
     }
 
     /// Whether the key that turned up is the instance's own, which another pass may have let in.
@@ -139,20 +143,20 @@ fn batches<T>(items: Vec<T>, size: usize) -> impl Iterator<Item = Vec<T>> {
     std::iter::from_fn(move || Some(Vec::from_iter(items.by_ref().take(size))).filter(|batch| !batch.is_empty()))
 }
 
-fn judge(decided: &Receipt, key: &Key, reply: &Fallible<Swapped>) -> Effect {
+fn judge(decided: &KeyWithFacts, key: &Key, reply: &Fallible<Skipped>) -> Effect {
     match (key.state(), key.fingerprint()) {
         (Some(KeyState::Rejected), _) => Effect::Rejected,
         (Some(KeyState::Accepted), Some(found)) if found == decided.fingerprint => Effect::Done(Some(found)),
         (Some(KeyState::Accepted), Some(found)) => Effect::Swapped(found),
-        _ if was_swapped(&decided.minion, reply) => Effect::Changed,
-        (Some(KeyState::Accepted), None) => Effect::Failed(Fault::KeyMismatch.because(format!(
-            "{} is accepted, but could not be read back; delete it with salt-key -d",
-            decided.minion
-        ))),
+        _ if was_swapped(&decided.id, reply) => Effect::Changed,
+        (Some(KeyState::Accepted), None) => Effect::Failed(
+            Fault::KeyMismatch
+                .because(format!("{} is accepted, but could not be read back; delete it with salt-key -d", decided.id)),
+        ),
         (Some(KeyState::Pending), Some(found)) if found == decided.fingerprint => {
             let advice = "Salt skips a malformed key, so check it with salt-key -p";
-            Effect::not_done(reply, format!("{} is still pending after key.accept; {advice}", decided.minion))
+            Effect::not_done(&decided.id, reply, format!("{} is still pending after key.accept; {advice}", decided.id))
         }
-        _ => Effect::Changed,
+        _ => failure_of(&decided.id, reply).map_or(Effect::Changed, Effect::Failed),
     }
 }

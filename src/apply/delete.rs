@@ -1,6 +1,6 @@
 //! Deleting keys.
 
-use super::{Applying, Effect, was_swapped};
+use super::{Applying, Effect, batch::item_by_item, failure_of, was_swapped};
 use crate::{
     model::{Fallible, Key, KeyState},
     plan::Removal,
@@ -8,12 +8,15 @@ use crate::{
 };
 
 impl<M: Master, C: Cloud> Applying<'_, M, C> {
-    /// Sends at most one delete, since each makes the whole fleet authenticate again.
+    /// Sends one delete for all, since each makes the whole fleet authenticate again.
     pub(super) async fn delete(&self, removals: &[Removal]) -> Vec<Effect> {
         if removals.is_empty() {
             return Vec::new();
         }
-        self.delete_unchanged(removals).await.unwrap_or_else(|failure| vec![Effect::Failed(failure); removals.len()])
+        let delete = async |some: &[Removal]| {
+            self.delete_unchanged(some).await.unwrap_or_else(|failure| vec![Effect::Failed(failure); some.len()])
+        };
+        item_by_item(removals, delete).await
     }
 
     async fn delete_unchanged(&self, removals: &[Removal]) -> Fallible<Vec<Effect>> {
@@ -41,14 +44,15 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
             }
             let remains = key.is(removal.state) && key.fingerprint() == old.fingerprint();
             // A minion that still runs is pending again within seconds, with the very same key.
-            let may_be_back = removal.state != KeyState::Accepted && reply.is_ok();
+            let may_be_back =
+                removal.state != KeyState::Accepted && reply.is_ok() && failure_of(&removal.id, &reply).is_none();
             if remains && !may_be_back {
                 let message = format!("{} is still there after key.delete_dict; see the master's log", removal.id);
-                Effect::not_done(&reply, message)
+                Effect::not_done(&removal.id, &reply, message)
             } else {
                 Effect::Done(old.fingerprint())
             }
         };
-        self.read_back(&ids, judge).await.inspect(|effects| self.heed(reply, effects))
+        self.read_back(&ids, judge).await.inspect(|effects| self.heed(&reply, &ids, effects))
     }
 }

@@ -1,14 +1,13 @@
 //! The writes that may trail an accept: receipts, and events on the master's bus. Both are slow, so
 //! they go out beside the passes. Their failures are warnings, since the keys are right without them.
 
-use std::{collections::HashSet, future::ready};
-
 use futures::{StreamExt, channel::mpsc, future::join_all};
 use serde_json::{Value, json};
 
+use super::{batch::by_cause, receipts::Receipts};
 use crate::{
     clock::Clock,
-    model::{Decision, Failure, Fallible, Instance, InstanceId, Receipt, Scope, some_of},
+    model::{Decision, Failure, Instance, InstanceId, Receipt, Scope, some_of},
     ports::{Cloud, Master},
 };
 
@@ -20,6 +19,8 @@ const FEW: (usize, usize) = (25, 4);
 
 #[derive(Clone)]
 pub struct FollowUps {
+    /// Also of the receipts that come before their accepts.
+    pub(super) latest: Receipts,
     receipts: mpsc::UnboundedSender<(Scope, Receipt)>,
     /// Each master's name, with its tags and their data.
     events: Vec<(String, mpsc::UnboundedSender<(String, Value)>)>,
@@ -34,18 +35,19 @@ pub struct Written {
 impl FollowUps {
     /// The future does the writes, and ends once nothing is left and nothing more can come.
     pub fn new(masters: &[impl Master], cloud: &impl Cloud, clock: Clock) -> (Self, impl Future<Output = Written>) {
-        let (receipts, to_write) = mpsc::unbounded();
+        let ((receipts, to_write), latest) = (mpsc::unbounded(), Receipts::default());
         let queue = |master| {
             let (events, to_send) = mpsc::unbounded();
             ((Master::name(master).into(), events), send_events(master, to_send, clock))
         };
         let (events, senders): (_, Vec<_>) = masters.iter().map(queue).unzip();
+        let writes = write_receipts(cloud, latest.clone(), to_write, clock);
         let work = async move {
-            let (mut written, unsent) = tokio::join!(write_receipts(cloud, to_write, clock), join_all(senders));
+            let (mut written, unsent) = tokio::join!(writes, join_all(senders));
             written.failures.extend(unsent.into_iter().flatten());
             written
         };
-        (Self { receipts, events }, work)
+        (Self { latest, receipts, events }, work)
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -53,8 +55,11 @@ impl FollowUps {
     }
 
     pub fn write_receipt(&self, scope: Scope, receipt: Receipt) {
-        // The receivers outlive every sender, so this cannot fail.
-        let _ = self.receipts.unbounded_send((scope, receipt));
+        // Each master may bring the same instance.
+        if self.latest.note(&receipt) {
+            // The receivers outlive every sender, so this cannot fail.
+            let _ = self.receipts.unbounded_send((scope, receipt));
+        }
     }
 
     pub(super) fn announce(&self, change: &Decision, instance: Option<&Instance>) {
@@ -68,32 +73,23 @@ impl FollowUps {
     }
 }
 
-pub(super) async fn write_receipt(cloud: &impl Cloud, scope: &Scope, receipt: &Receipt, clock: Clock) -> Fallible<()> {
-    clock.bound_aws(cloud.write_receipt(scope, receipt)).await.map_err(|failure| {
-        let message = format!("a receipt was not written: {failure}");
-        Failure { message, ..failure.in_scope(scope).on_instance(&receipt.instance) }
-    })
-}
-
 async fn write_receipts(
     cloud: &impl Cloud,
+    latest: Receipts,
     receipts: mpsc::UnboundedReceiver<(Scope, Receipt)>,
     clock: Clock,
 ) -> Written {
-    // Each master may bring the same instance.
-    let mut seen = HashSet::new();
-    let mut results = (receipts
-        .filter(|(_, receipt)| ready(seen.insert((receipt.instance.clone(), receipt.fingerprint)))))
-    .map(async |(scope, receipt)| write_receipt(cloud, &scope, &receipt, clock).await.map(|()| receipt.instance))
-    .buffer_unordered(RECEIPTS_AT_ONCE);
-    let mut written = Written::default();
-    while let Some(result) = results.next().await {
+    let mut results = receipts
+        .map(async |(scope, receipt)| (latest.write(cloud, &scope, &receipt, clock).await, receipt.instance))
+        .buffer_unordered(RECEIPTS_AT_ONCE);
+    let (mut receipts, mut failures) = (Vec::new(), Vec::new());
+    while let Some((result, instance)) = results.next().await {
         match result {
-            Ok(instance) => written.receipts.push(instance),
-            Err(failure) => written.failures.push(failure),
+            Ok(is_written) => receipts.extend(is_written.then_some(instance)),
+            Err(failure) => failures.push((instance, failure)),
         }
     }
-    written
+    Written { receipts, failures: by_cause("no receipt was written", failures) }
 }
 
 async fn send_events(

@@ -1,17 +1,21 @@
 //! Carrying out one master's plan, and reading the writes back.
 //!
-//! Salt's own functions write by name, with no compare-and-swap. So a write is never retried, and it is judged
-//! by what the master shows afterwards, not by its reply: another pass may have done the same
-//! work, and a reply can be lost after the work is done.
+//! Salt's own functions write by name, with no compare-and-swap. So a write that may yet run is never repeated, and
+//! each is judged by what the master shows afterwards, not by its reply: another pass may have done the same work, and
+//! a reply can be lost after the work is done.
 
 mod accept;
+mod batch;
 mod delete;
 mod facts;
 mod follow_ups;
 mod hooks;
 mod preseed;
+mod receipts;
 
 use std::{cell::RefCell, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep};
 
 pub use self::follow_ups::FollowUps;
 use crate::{
@@ -19,12 +23,14 @@ use crate::{
     model::{
         Change, Failure, Fallible, Fault, Fingerprint, Hold, Ignore, Key, Keys, MinionId, OnChange, Rules, some_of,
     },
-    plan::{MasterOutcome, MasterPlan, Problem, Step, Write},
-    ports::{Cloud, Master, Swapped},
+    plan::{MasterOutcome, MasterPlan, Problem, Step, When, Write},
+    ports::{Cloud, Master, Skipped},
 };
 
 /// The pause before a second read-back. A read during another caller's write can miss a key.
 const SECOND_READ: Duration = Duration::from_millis(500);
+/// The pause between tries during an outage.
+const PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Writer<'a, C> {
     pub cloud: &'a C,
@@ -58,18 +64,33 @@ enum Effect {
     /// Another key than the one decided on is accepted.
     Swapped(Fingerprint),
     Failed(Failure),
+    /// The master gave up on the whole write, perhaps over another key.
+    Aborted(Failure),
 }
 
 impl Effect {
     /// The write's own error says most; without one, the master claimed work that it did not do.
-    fn not_done(reply: &Fallible<Swapped>, message: String) -> Self {
-        Self::Failed(reply.as_ref().err().cloned().unwrap_or_else(|| Fault::KeyMismatch.because(message)))
+    fn not_done(id: &MinionId, reply: &Fallible<Skipped>, message: String) -> Self {
+        match reply {
+            Err(failure) if failure.fault == Fault::SaltFailed => Self::Aborted(failure.clone()),
+            Err(failure) => Self::Failed(failure.clone()),
+            Ok(_) => Self::Failed(failure_of(id, reply).unwrap_or_else(|| Fault::KeyMismatch.because(message))),
+        }
+    }
+
+    fn has_failed(&self) -> bool {
+        matches!(self, Self::Failed(_) | Self::Aborted(_))
     }
 }
 
 /// Whether the master says that it left this id alone, as it had another key by then.
-fn was_swapped(id: &MinionId, reply: &Fallible<Swapped>) -> bool {
-    reply.as_ref().is_ok_and(|swapped| swapped.contains(id))
+fn was_swapped(id: &MinionId, reply: &Fallible<Skipped>) -> bool {
+    reply.as_ref().is_ok_and(|skipped| skipped.swapped.contains(id))
+}
+
+/// What the master says went wrong with this id alone.
+fn failure_of(id: &MinionId, reply: &Fallible<Skipped>) -> Option<Failure> {
+    reply.as_ref().ok()?.failed.get(id).cloned()
 }
 
 impl<'a, C: Cloud> Writer<'a, C> {
@@ -89,11 +110,14 @@ impl<'a, C: Cloud> Writer<'a, C> {
             tracing::debug!("Changing {count} keys");
         }
         let applying = Applying { master, writer: self, rules, outcome: outcome.into() };
-        applying.accept(grants).await;
-        applying.bind(bindings).await;
+        // EC2 takes receipts slowly, so the keys that need one first keep no other accept and no delete waiting.
+        let (slow, ready) = grants.into_iter().partition(|one| one.1.write_receipt == When::Before);
+        applying.accept(ready).await;
         let (steps, removals): (Vec<_>, Vec<_>) = removals.into_iter().unzip();
         let effects = applying.delete(&removals).await;
         steps.into_iter().zip(effects).for_each(|(step, effect)| applying.conclude(step, effect));
+        applying.accept_with_receipts(slow).await;
+        applying.bind(bindings).await;
         // After the deletes, which clear squatters out of the way.
         applying.preseed(preseeds).await;
         applying.discard(plan.discards).await;
@@ -108,6 +132,18 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
         self.writer.clock.bound_salt(self.master.read_keys(ids)).await
     }
 
+    /// Sits out an outage for so long. It is for calls that do no harm when repeated.
+    async fn patiently<T>(&self, limit: Duration, call: impl AsyncFn() -> Fallible<T>) -> Fallible<T> {
+        let began = Instant::now();
+        let has_time = || began.elapsed() < limit && self.writer.clock.time_left() > PAUSE * 2;
+        loop {
+            match call().await {
+                Err(failure) if failure.fault.is_transient() && has_time() => sleep(PAUSE).await,
+                result => return result,
+            }
+        }
+    }
+
     /// Judges each id by what the master now holds, and reads twice before believing bad news.
     async fn read_back(&self, ids: &[MinionId], judge: impl Fn(usize, &Key) -> Effect) -> Fallible<Vec<Effect>> {
         let read = async || -> Fallible<Vec<Effect>> {
@@ -118,11 +154,11 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
             message: format!("the write for {} was sent, but could not be read back: {failure}", some_of(ids)),
             ..failure
         })?;
-        let is_doubtful = |effect: &Effect| matches!(effect, Effect::Failed(_) | Effect::Changed);
+        let is_doubtful = |effect: &Effect| effect.has_failed() || matches!(effect, Effect::Changed);
         if !first.iter().any(is_doubtful) {
             return Ok(first);
         }
-        tokio::time::sleep(SECOND_READ).await;
+        sleep(SECOND_READ).await;
         Ok(match read().await {
             Ok(second) => first.into_iter().zip(second).map(|(a, b)| if is_doubtful(&a) { b } else { a }).collect(),
             Err(_) => first,
@@ -130,10 +166,14 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
     }
 
     /// The extension also rotates the AES key and drops cached pillars. No read-back shows that these failed.
-    fn heed(&self, reply: Fallible<Swapped>, effects: &[Effect]) {
-        let is_reported = effects.iter().any(|effect| matches!(effect, Effect::Failed(_)));
-        let said = reply.err().filter(|failure| self.rules.salt_extension && failure.fault == Fault::SaltFailed);
-        self.outcome.borrow_mut().problems.extend(said.filter(|_| !is_reported).map(Problem::WriteFailed));
+    fn heed(&self, reply: &Fallible<Skipped>, ids: &[MinionId], effects: &[Effect]) {
+        let unreported = ids.iter().zip(effects).filter(|(_, effect)| !effect.has_failed());
+        let is_news = |failure: &&Failure| {
+            self.rules.salt_extension && failure.fault == Fault::SaltFailed && !effects.iter().any(Effect::has_failed)
+        };
+        let said = unreported.filter_map(|(id, _)| failure_of(id, reply));
+        let said = said.chain(reply.as_ref().err().filter(is_news).cloned());
+        self.outcome.borrow_mut().problems.extend(said.map(Problem::WriteFailed));
     }
 
     /// Leaves an accept or a revoke in the report only when the master showed it.
@@ -151,7 +191,7 @@ impl<M: Master, C: Cloud> Applying<'_, M, C> {
                 outcome.is_stale = true;
                 decision.overrule(Hold::Unknown, "the key changed after it was looked at, and was left alone");
             }
-            Effect::Failed(failure) => {
+            Effect::Failed(failure) | Effect::Aborted(failure) => {
                 let detail = format!("the {} is not confirmed: {failure}", decision.verdict.action());
                 decision.overrule(Hold::Unknown, detail);
                 let failure = Failure { instance_id: decision.instance_id.clone(), ..failure };

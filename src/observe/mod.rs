@@ -12,6 +12,7 @@ use std::{
 
 use futures::{StreamExt, stream};
 use jiff::SignedDuration;
+use tokio::time::Instant;
 
 pub use self::scopes::{Timeout, ask_each};
 use self::{cache::LookupCache, consoles::Consoles, scaling::ScalingObserver};
@@ -166,7 +167,9 @@ impl<'a, C: Cloud> Observer<'a, C> {
     ) {
         let StateChange { instance: own, scope, .. } = event;
         others.remove(own);
-        let fresh = Vec::from_iter(others.iter().filter(|id| self.cache.unknown_ids.get(id).is_none()));
+        self.cache.forget_old();
+        self.cache.failed_scopes.iter().for_each(|(scope, (_, failure))| observed.fail(scope, failure.clone()));
+        let fresh = Vec::from_iter(others.iter().filter(|id| !self.cache.unknown_ids.contains_key(*id)));
         let own_and_fresh = || std::iter::once(own).chain(fresh.iter().copied());
 
         let (now, dead) = (self.clock.now(), observed.asked.dead.then_some(Query::Dead));
@@ -187,8 +190,8 @@ impl<'a, C: Cloud> Observer<'a, C> {
 
         let queries = Vec::from_iter(Query::by_id(&observed.missing(fresh.iter().copied())));
         self.ask_elsewhere(event, |_| true, &queries, observed).await;
-        if !observed.asked.has_failed {
-            observed.missing(fresh).into_iter().for_each(|id| self.cache.unknown_ids.insert(id, ()));
+        if self.cache.has_failures_of(&observed.inventory) {
+            self.cache.unknown_ids.extend(observed.missing(fresh).into_iter().map(|id| (id, Instant::now())));
         }
         observed.inventory.asked = others;
     }
@@ -198,10 +201,9 @@ impl<'a, C: Cloud> Observer<'a, C> {
         let (MissingReads { ids, names, proofs, .. }, watched) = (missing, self.watched);
         let leads_nowhere = |fleet: &Fleet, name: &MinionId| fleet.candidates(name).all().is_empty();
         let fleet = Fleet::new(rules, &observed.inventory);
-        let is_junk = |name: &MinionId| self.cache.unknown_names.get(name).is_some() && leads_nowhere(&fleet, name);
+        let is_junk = |name: &MinionId| self.cache.unknown_names.contains_key(name) && leads_nowhere(&fleet, name);
         let fresh = Vec::from_iter(names.iter().filter(|name| !is_junk(name)).cloned());
-        let is_junk =
-            |key: &Fingerprint| self.cache.unknown_proofs.get(key).is_some() && fleet.proving(*key).is_empty();
+        let is_junk = |key: &Fingerprint| self.cache.unknown_proofs.contains_key(key) && fleet.proving(*key).is_empty();
         let fresh_proofs = Vec::from_iter(proofs.iter().copied().filter(|key| !is_junk(key)));
 
         let by_id = Vec::from_iter(ids.iter().cloned());
@@ -226,11 +228,11 @@ impl<'a, C: Cloud> Observer<'a, C> {
 
         let fleet = Fleet::new(rules, &observed.inventory);
         // A sweep may prune on this answer, so it always asks anew.
-        let may_keep = intent.event().is_some() && !observed.asked.has_failed;
+        let may_keep = intent.event().is_some() && self.cache.has_failures_of(&observed.inventory);
         let junk = fresh.into_iter().filter(|name| may_keep && leads_nowhere(&fleet, name));
-        junk.for_each(|name| self.cache.unknown_names.insert(name, ()));
+        self.cache.unknown_names.extend(junk.map(|name| (name, Instant::now())));
         let junk = fresh_proofs.into_iter().filter(|key| may_keep && fleet.proving(*key).is_empty());
-        junk.for_each(|key| self.cache.unknown_proofs.insert(key, ()));
+        self.cache.unknown_proofs.extend(junk.map(|key| (key, Instant::now())));
         observed.inventory.proofs.extend(proofs);
         observed.inventory.asked.extend(by_id);
         observed.inventory.named.extend(names.iter().cloned());
@@ -246,11 +248,8 @@ impl<'a, C: Cloud> Observer<'a, C> {
     ) {
         let others = self.watched.scopes.iter().filter(|scope| **scope != event.scope && !queries.is_empty());
         let others = Vec::from_iter(others.filter(|scope| is_concerned(scope)));
-        for scope in &others {
-            self.cache.failed_scopes.get(scope).into_iter().for_each(|failure| observed.fail(scope, failure.clone()));
-        }
         for (scope, failure) in self.ask(others, queries, Timeout::Short, observed).await {
-            self.cache.failed_scopes.insert(scope, failure);
+            self.cache.failed_scopes.insert(scope, (Instant::now(), failure));
         }
     }
 

@@ -1,9 +1,7 @@
 //! What an instance's group means for its keys. Groups decide who joins, and never who stays.
 
 use super::{MasterPlan, Stop, View, stop};
-use crate::model::{
-    Check, CheckOutcome, Decision, Facts, Group, GroupChange, Hold, Instance, KeyState, Membership, Template, some_of,
-};
+use crate::model::{Check, CheckOutcome, Facts, Group, Hold, Instance, Membership, Template, some_of};
 
 const CHECK: &str = "group";
 
@@ -72,7 +70,7 @@ fn show_earlier_groups(view: &View, subject: &str, instance: &Instance, plan: &m
     }
 }
 
-/// Gives each decision its group and, when other groups are being tried, what they would change.
+/// Gives each decision its group.
 pub fn label(view: &View, plan: &mut MasterPlan) {
     for decision in plan.steps.iter_mut().map(|step| &mut step.decision) {
         let Some(instance) = view.instance_of(decision) else { continue };
@@ -83,18 +81,5 @@ pub fn label(view: &View, plan: &mut MasterPlan) {
         };
         let group = view.rules.group_of(instance).filter(is_borne_out);
         decision.group = group.map(|group| group.name.clone());
-        if let (Some(stored), false) = (&view.rules.stored_groups, instance.state.is_dead()) {
-            note_change(decision, Membership::of(Group::of(instance, stored)), Membership::of(group));
-        }
-    }
-}
-
-fn note_change(decision: &mut Decision, from: Membership, to: Membership) {
-    if from != to && decision.key_state == Some(KeyState::Accepted) {
-        // Its facts have been spoken of already, and may go elsewhere if it has not earned the group.
-        if !decision.is_about_roles {
-            decision.detail += &format!("; it would go from {from} to {to}");
-        }
-        decision.group_change = Some(GroupChange { from, to }.into());
     }
 }

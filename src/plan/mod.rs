@@ -24,6 +24,7 @@ mod steps;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod view;
 
 use std::collections::BTreeSet;
@@ -53,7 +54,7 @@ pub fn plan(rules: &Rules, intent: &Intent, snapshot: &Snapshot) -> Plan {
     let mut owners = Vec::from_iter(views.iter().zip(&mut plans).map(|(view, plan)| own::keys(view, plan)));
     instance_keys::compare_masters(masters, owners.iter_mut().map(|one| &mut one.instances[..]).collect());
 
-    let (mut whole, mut adoptable, mut verdicts) = (Plan::default(), Vec::new(), Vec::new());
+    let (mut whole, mut adoptable, mut judged) = (Plan::default(), Vec::new(), Vec::new());
     for ((view, owners), mut plan) in views.iter().zip(&owners).zip(plans) {
         if view.master.listing != Listing::Current {
             whole.missing.extend(MissingReads { keys: plan.missing.keys, ..MissingReads::default() });
@@ -61,14 +62,18 @@ pub fn plan(rules: &Rules, intent: &Intent, snapshot: &Snapshot) -> Plan {
         }
         adoptable.extend(judge::keys(view, owners, &mut plan));
         limit::writes(view, &mut plan);
-        roles::update(view, &mut plan);
+        judged.push((view, owners, plan));
+    }
+    if let Some(view) = views.first() {
+        judge::adopt::choose(view, adoptable, &mut whole);
+    }
+    let mut verdicts = Vec::new();
+    for (view, owners, mut plan) in judged {
+        roles::update(view, &whole.adoptions, &mut plan);
         verdicts.push((view, hooks::key_verdicts(view, &owners.instances, &plan)));
         limit::no_key_writes(view, &mut plan);
         show::prepare(view, &mut plan);
         whole.add(view, plan);
-    }
-    if let Some(view) = views.first() {
-        judge::adopt::choose(view, adoptable, &mut whole);
     }
     hooks::decide(&views, &verdicts, &mut whole);
     whole

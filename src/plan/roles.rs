@@ -9,7 +9,7 @@ use super::{
 };
 use crate::model::{
     Accept, Admission, Decision, Facts, Fingerprint, Hold, Instance, KeyState, KeyWithFacts, Lookup, Membership,
-    MinionId, StoredFacts, Verdict, some_of,
+    MinionId, Receipt, Scope, StoredFacts, Verdict, some_of,
 };
 
 /// An accepted key, with the instance that it is tied to.
@@ -20,6 +20,8 @@ struct Minion<'a> {
     stored: Option<&'a StoredFacts>,
     /// The plan itself ties the key to the instance, and found no proof against it.
     is_kept: bool,
+    /// This pass writes the key a receipt, which would be evidence for the next sweep.
+    is_adopted: bool,
 }
 
 enum Unearned {
@@ -39,18 +41,19 @@ struct Update {
 }
 
 /// Brings the facts of the accepted keys up to date.
-pub fn update(view: &View, plan: &mut MasterPlan) {
+pub fn update(view: &View, adoptions: &[(Scope, Receipt)], plan: &mut MasterPlan) {
     let is_due = view.intent.does_upkeep || view.intent.vouches.is_some();
     // `MaxRoleLoss` counts a whole sweep, so a pass that is cut short leaves this to the next.
     if !is_due || !view.rules.salt_extension || view.inventory.is_cut_short {
         return;
     }
+    let adopted = adoptions.iter().map(|(_, receipt)| (&receipt.minion, receipt)).collect();
     let mut updates = Vec::new();
     for (n, step) in plan.steps.iter_mut().enumerate() {
         let is_refused =
             step.decision.verdict.is_news() && !step.decision.verdict.is_change() && !view.intent.does_upkeep;
         if matches!(step.write.as_deref(), None | Some(Write::Bind(_))) && !is_refused {
-            updates.extend(Update::of(view, n, &mut step.decision, &mut plan.missing));
+            updates.extend(Update::of(view, &adopted, n, &mut step.decision, &mut plan.missing));
         }
     }
 
@@ -80,16 +83,25 @@ pub fn update(view: &View, plan: &mut MasterPlan) {
 }
 
 impl Update {
-    fn of(view: &View, step: usize, decision: &mut Decision, missing: &mut MissingReads) -> Option<Self> {
+    fn of(
+        view: &View,
+        adopted: &HashMap<&MinionId, &Receipt>,
+        step: usize,
+        decision: &mut Decision,
+        missing: &mut MissingReads,
+    ) -> Option<Self> {
         let id: MinionId = decision.minion_id.as_deref()?.parse().ok()?;
         let key = view.keys.get(id.as_str()).filter(|key| key.is(KeyState::Accepted) && key.flaw().is_none())?;
         let (fingerprint, stored) = (key.fingerprint()?, key.facts.as_deref());
-        let is_kept = matches!(decision.verdict, Verdict::Keep(_) | Verdict::Accept(_) | Verdict::Hold(Hold::Conflict));
+        let is_kept = is_kept(decision);
         // A key that is in doubt, protected or left without a template must still lose the roles of a group that it has left.
         let owner = decision.instance_id.as_ref().filter(|_| is_kept).or(stored.map(|stored| &stored.instance))?;
         let instance = view.inventory.instances.get(owner).filter(|instance| !instance.state.is_dead());
         let of_the_living = instance.and_then(|instance| {
-            let minion = Minion { id: id.clone(), key: fingerprint, instance, stored, is_kept };
+            let is_adopted =
+                adopted.get(&id).is_some_and(|it| it.instance == instance.id && it.fingerprint == fingerprint)
+                    && (view.rules.receipt_key.is_some() || view.rules.admission_as(&id, instance).trusts_tags());
+            let minion = Minion { id: id.clone(), key: fingerprint, instance, stored, is_kept, is_adopted };
             Some(Facts::of(instance, minion.membership(view, decision, missing)?))
         });
         let facts = of_the_living.or_else(|| without_instance(view, stored?))?;
@@ -101,6 +113,49 @@ impl Update {
 
     fn lost_roles(&self) -> String {
         some_of(self.from.roles.iter().filter(|role| !self.to.roles.contains(role)))
+    }
+}
+
+fn is_kept(decision: &Decision) -> bool {
+    matches!(decision.verdict, Verdict::Keep(_) | Verdict::Accept(_) | Verdict::Hold(Hold::Conflict))
+}
+
+/// The roles that a key would be left with on a master that keeps no facts yet, taking those of `had` as earned.
+pub fn without_facts(
+    view: &View,
+    instance: &Instance,
+    had: &Membership,
+    due: &Membership,
+    decision: &mut Decision,
+    missing: &mut MissingReads,
+) -> Vec<String> {
+    let kept = Vec::from_iter(due.roles.iter().filter(|role| stays(had, due) && had.roles.contains(role)).cloned());
+    let id = decision.minion_id.as_deref().and_then(|name| name.parse::<MinionId>().ok());
+    let Some(id) = id.filter(|_| kept != due.roles) else { return kept };
+    let Some(key) = decision.fingerprint else {
+        missing.key(view.master.name, id);
+        return kept;
+    };
+    let minion = Minion { id, key, instance, stored: None, is_kept: is_kept(decision), is_adopted: false };
+    let Err(why) = minion.earns(view, decision, missing) else { return due.roles.clone() };
+    if minion.is_kept {
+        why.point_out(due, decision);
+    }
+    kept
+}
+
+fn stays(had: &Membership, due: &Membership) -> bool {
+    had.group.as_ref().zip(due.group.as_ref()).is_some_and(|(had, due)| had.eq_ignore_ascii_case(due))
+}
+
+impl Unearned {
+    fn point_out(self, due: &Membership, decision: &mut Decision) {
+        let why = match self {
+            LacksProof(admission) => format!("it lacks the proof that {admission} wants, which only admit waives"),
+            Because(why) | Unknown(why) => why,
+        };
+        decision.detail += &format!("; it has not earned {due}, since {why}");
+        decision.is_about_roles = true;
     }
 }
 
@@ -125,7 +180,7 @@ impl Minion<'_> {
         if view.rules.groups.is_empty() {
             return Some(had);
         }
-        let stays = had.group.as_ref().zip(due.group.as_ref()).is_some_and(|(had, due)| had.eq_ignore_ascii_case(due));
+        let stays = stays(&had, &due);
         let still_due = had.roles.into_iter().filter(|role| due.roles.contains(role)).collect();
         let mut kept = match is_known && stays {
             true => Membership { group: due.group.clone(), roles: Vec::clone(&still_due) },
@@ -140,16 +195,11 @@ impl Minion<'_> {
             kept.roles = still_due;
         }
         if self.is_kept && kept.roles != due.roles {
-            let (why, fix) = match why {
-                LacksProof(admission) => (
-                    format!("it lacks the proof that {admission} wants, which only admit waives"),
-                    fix::admit(&self.id, decision),
-                ),
-                Because(why) | Unknown(why) => (why, fix::explain(view, decision)),
+            decision.fix = match why {
+                LacksProof(_) => fix::admit(&self.id, decision),
+                Because(_) | Unknown(_) => fix::explain(view, decision),
             };
-            decision.detail += &format!("; it has not earned {due}, since {why}");
-            decision.fix = fix;
-            decision.is_about_roles = true;
+            why.point_out(&due, decision);
         }
         Some(kept)
     }
@@ -160,7 +210,7 @@ impl Minion<'_> {
         if !self.is_kept || self.contradicts_receipt(view, decision) {
             return false;
         }
-        if view.rules.trusted_receipt(id, instance).is_some() || view.intent.admits(id) {
+        if self.is_adopted || view.rules.trusted_receipt(id, instance).is_some() || view.intent.admits(id) {
             return true;
         }
         let console = view.inventory.consoles.get(&instance.id).copied();
@@ -170,8 +220,8 @@ impl Minion<'_> {
     }
 
     fn contradicts_receipt(&self, view: &View, decision: &Decision) -> bool {
-        // An operator is just replacing it.
-        let is_replaced = decision.verdict.is(Accept::Operator);
+        // This pass or an operator is just replacing it.
+        let is_replaced = self.is_adopted || decision.verdict.is(Accept::Operator);
         !is_replaced && view.rules.receipt_of(self.instance).is_some_and(|receipt| !receipt.is_for(&self.id, self.key))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{MasterPlan, Shows, View, fix, group, proof, tags};
+use super::{MasterPlan, Shows, View, fix, group, proof, tags, trial};
 use crate::model::{Decision, Fault, Hold, Ignore, InstanceId, Key, advise_template, shared_fingerprints, some_of};
 
 pub fn prepare(view: &View, plan: &mut MasterPlan) {
@@ -15,6 +15,7 @@ pub fn prepare(view: &View, plan: &mut MasterPlan) {
         Shows::Checks => view.intent.names().iter().for_each(|name| explain(view, name, plan)),
     }
     group::label(view, plan);
+    trial::note_changes(view, plan);
     tags::point_out(view, plan);
     proof::console::point_out_unsupported(view, plan);
     fix::advise(view, plan);

@@ -13,8 +13,9 @@ use super::{
 use crate::{
     model::{
         Fallible, Fault, Flaw, Jobs, Key, KeyState, Keys, Membership, MinionId, Order, StoredFacts, Transition, quoted,
+        some_of,
     },
-    ports::{Detail, Listed, SecretStore, Swapped},
+    ports::{Detail, Listed, SecretStore, Skipped, Swapped},
 };
 
 pub const RUN: &str = "saltgate.run";
@@ -113,7 +114,7 @@ impl<V: SecretStore> Extension<'_, V> {
         Ok(Setup { version, ..setup })
     }
 
-    pub async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Swapped> {
+    pub async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Skipped> {
         let as_read = |(id, key): &(&MinionId, &Key)| {
             let mut entries = BTreeMap::<_, Vec<_>>::new();
             key.entries()
@@ -127,8 +128,24 @@ impl<V: SecretStore> Extension<'_, V> {
         self.send(RUN, orders, |batch| wheel(RUN, [("jobs", batch), ("as_of", json!(as_of))])).await.map(drop)
     }
 
-    pub(super) async fn write(&self, function: &str, items: &[impl Serialize]) -> Fallible<Swapped> {
-        self.send(function, items, |batch| wheel(function, [("keys", batch)])).await
+    pub(super) async fn write(&self, function: &str, items: &[impl Serialize]) -> Fallible<Skipped> {
+        let (mut by_reason, mut skipped) = (BTreeMap::<_, Vec<_>>::new(), Skipped::default());
+        for batch in batches(items) {
+            let reply = self.api.call(&wheel(function, [("keys", batch.into())])).await?;
+            for (id, why) in parse_reply::<Written>(function, &reply)?.skipped {
+                by_reason.entry(why).or_default().push(id);
+            }
+        }
+        for (why, ids) in by_reason {
+            if let Some(error) = why.strip_prefix("error: ") {
+                let fix = "check the master's disk, and that its user owns its key folders";
+                let message = format!("{function} failed on {}: {}; {fix}", some_of(&ids), quoted(error));
+                skipped.failed.extend(ids.into_iter().map(|id| (id, Fault::SaltFailed.because(&message))));
+            } else if why == "changed" {
+                skipped.swapped.extend(ids);
+            }
+        }
+        Ok(skipped)
     }
 
     async fn send(&self, function: &str, items: &[impl Serialize], call: impl Fn(Value) -> Value) -> Fallible<Swapped> {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::{Failure, Fallible, Fault, Key, KeyPair, KeyWithFacts, Keys, MinionId, Order},
-    ports::{Detail, Listed, Master, SecretStore, Swapped},
+    ports::{Detail, Listed, Master, SecretStore, Skipped},
 };
 
 impl<V: SecretStore> Master for SaltApi<V> {
@@ -30,23 +30,23 @@ impl<V: SecretStore> Master for SaltApi<V> {
         }
     }
 
-    async fn accept(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped> {
+    async fn accept(&self, keys: &[KeyWithFacts]) -> Fallible<Skipped> {
         if let Some(extension) = self.extension() {
             return extension.write("saltgate.accept", keys).await;
         }
         // Not `key.accept_dict`, which stops at a missing id and, on 3008, accepts a rejected key.
         let ids = Vec::from_iter(keys.iter().map(|key| &key.id));
-        self.call(&wheel("key.accept", [("match", json!(ids))])).await.map(|_| Swapped::new())
+        self.call(&wheel("key.accept", [("match", json!(ids))])).await.map(|_| Skipped::default())
     }
 
-    async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Swapped> {
+    async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Skipped> {
         match self.extension() {
             Some(extension) => extension.delete(keys).await,
-            None => stock::delete(self, keys).await.map(|()| Swapped::new()),
+            None => stock::delete(self, keys).await.map(|()| Skipped::default()),
         }
     }
 
-    async fn set_facts(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped> {
+    async fn set_facts(&self, keys: &[KeyWithFacts]) -> Fallible<Skipped> {
         self.extension().ok_or_else(needs_extension)?.write("saltgate.set_facts", keys).await
     }
 

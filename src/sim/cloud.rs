@@ -34,6 +34,7 @@ struct Inner {
     down: BTreeSet<Scope>,
     hangs_until: BTreeMap<Scope, Instant>,
     tag_lag: Duration,
+    tag_stalls: BTreeMap<InstanceId, Duration>,
     refuses_tags: bool,
     refuses_consoles: bool,
     groups: String,
@@ -110,6 +111,11 @@ impl SimCloud {
         self.inner.lock().unwrap().tag_lag = Duration::from_secs(seconds);
     }
 
+    /// Has the instance's next receipt take this long to reach EC2, as one that is throttled does.
+    pub fn stall_next_tag(&self, id: &str, seconds: u64) {
+        self.inner.lock().unwrap().tag_stalls.insert(id.parse().unwrap(), Duration::from_secs(seconds));
+    }
+
     pub fn set_refusing_tags(&self, refuses: bool) {
         self.inner.lock().unwrap().refuses_tags = refuses;
     }
@@ -178,7 +184,8 @@ impl Cloud for SimCloud {
     }
 
     async fn write_receipt(&self, scope: &Scope, receipt: &Receipt) -> Fallible<()> {
-        sleep(LATENCY / 2).await;
+        let stall = self.inner.lock().unwrap().tag_stalls.remove(&receipt.instance).unwrap_or_default();
+        sleep(stall + LATENCY / 2).await;
         let (instance, value) = (receipt.instance.clone(), receipt.to_string());
         let (succeeded, lag) = {
             let inner = self.inner.lock().unwrap();

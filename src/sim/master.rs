@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::*,
-    ports::{Detail, Listed, Master, Swapped},
+    ports::{Detail, Listed, Master, Skipped, Swapped},
 };
 
 pub const NAMES: [&str; 3] =
@@ -150,13 +150,13 @@ impl SimMaster {
         self.inner.lock().unwrap()
     }
 
-    async fn put_facts(&self, op: Op, from: KeyState, keys: &[KeyWithFacts]) -> Fallible<Swapped> {
+    async fn put_facts(&self, op: Op, from: KeyState, keys: &[KeyWithFacts]) -> Fallible<Skipped> {
         let mut swapped = Swapped::new();
         let write = |store: &mut Store| {
             swapped.extend(keys.iter().filter(|key| !store.put_facts(from, key)).map(|key| key.id.clone()))
         };
         self.call(op, names(keys.iter().map(|key| &key.id)), write).await?;
-        Ok(swapped)
+        Ok(Skipped { swapped, ..Skipped::default() })
     }
 
     /// A call takes effect halfway through its time.
@@ -274,15 +274,15 @@ impl Master for SimMaster {
         self.call(Op::Print, names(ids), |_| ()).await
     }
 
-    async fn accept(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped> {
+    async fn accept(&self, keys: &[KeyWithFacts]) -> Fallible<Skipped> {
         if self.lock().conditions.has_extension {
             return self.put_facts(Op::Accept, KeyState::Pending, keys).await;
         }
         let write = |store: &mut Store| keys.iter().for_each(|key| store.accept(&key.id));
-        self.call(Op::Accept, names(keys.iter().map(|key| &key.id)), write).await.map(|_| Swapped::new())
+        self.call(Op::Accept, names(keys.iter().map(|key| &key.id)), write).await.map(|_| Skipped::default())
     }
 
-    async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Swapped> {
+    async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Skipped> {
         let (is_exact, mut swapped) = (self.lock().conditions.has_extension, Swapped::new());
         let write = |store: &mut Store| {
             for (id, key) in keys {
@@ -295,10 +295,10 @@ impl Master for SimMaster {
             }
         };
         self.call(Op::Delete, names(keys.iter().map(|key| key.0)), write).await?;
-        Ok(swapped)
+        Ok(Skipped { swapped, ..Skipped::default() })
     }
 
-    async fn set_facts(&self, keys: &[KeyWithFacts]) -> Fallible<Swapped> {
+    async fn set_facts(&self, keys: &[KeyWithFacts]) -> Fallible<Skipped> {
         self.put_facts(Op::SetFacts, KeyState::Accepted, keys).await
     }
 

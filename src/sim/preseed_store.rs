@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use fastrand::Rng;
 use tokio::time::sleep;
 
 use super::{cloud::SimCloud, journal::Call};
@@ -17,12 +18,31 @@ const LATENCY: Duration = Duration::from_millis(120);
 type Entries = BTreeMap<InstanceId, Vec<(PreseedParameter, Option<Fingerprint>)>>;
 
 #[derive(Clone, Default)]
-pub struct Parameters(Arc<Mutex<Entries>>);
+pub struct Parameters(Arc<Mutex<Entries>>, Arc<Mutex<Faults>>);
+
+#[derive(Default)]
+struct Faults {
+    /// The share of reads that fail, and what draws them.
+    throttled: Option<(f64, Rng)>,
+    failing_stores: usize,
+}
 
 impl Parameters {
+    pub fn throttle_reads(&self, share: f64, seed: u64) {
+        self.1.lock().unwrap().throttled = Some((share, Rng::with_seed(seed)));
+    }
+
+    pub fn fail_next_stores(&self, count: usize) {
+        self.1.lock().unwrap().failing_stores = count;
+    }
+
     pub fn keys(&self) -> BTreeMap<String, Option<Fingerprint>> {
         self.0.lock().unwrap().iter().map(|(id, versions)| (id.to_string(), versions.last().unwrap().1)).collect()
     }
+}
+
+fn throttled() -> Failure {
+    Fault::AwsFailed.because("SSM throttled the call")
 }
 
 fn latest(entries: &Entries, id: &InstanceId) -> Option<PreseedParameter> {
@@ -38,6 +58,13 @@ impl SimCloud {
         answer
     }
 
+    async fn read<T>(&self, act: impl FnOnce(&mut Entries) -> T) -> Fallible<T> {
+        let answer = self.ssm(act).await;
+        let mut faults = self.parameters.1.lock().unwrap();
+        let is_throttled = faults.throttled.as_mut().is_some_and(|(share, rng)| rng.f64() < *share);
+        if is_throttled { Err(throttled()) } else { Ok(answer) }
+    }
+
     /// Returns the new version.
     fn put(&self, entries: &mut Entries, scope: &Scope, id: &InstanceId, key: Option<Fingerprint>) -> i64 {
         let versions = entries.entry(id.clone()).or_default();
@@ -51,7 +78,7 @@ impl SimCloud {
 
 impl PreseedStore for SimCloud {
     async fn parameters(&self, scope: &Scope) -> Fallible<Vec<PreseedParameter>> {
-        let all = self.ssm(|entries| Vec::from_iter(entries.keys().filter_map(|id| latest(entries, id)))).await;
+        let all = self.read(|entries| Vec::from_iter(entries.keys().filter_map(|id| latest(entries, id)))).await?;
         Ok(all.into_iter().filter(|one| one.scope == *scope).collect())
     }
 
@@ -65,7 +92,7 @@ impl PreseedStore for SimCloud {
         &self,
         PreseedParameter { instance, scope, version, .. }: &PreseedParameter,
     ) -> Fallible<Option<Lock>> {
-        if self.ssm(|entries| latest(entries, instance)).await.is_none_or(|now| now.version != *version) {
+        if self.read(|entries| latest(entries, instance)).await?.is_none_or(|now| now.version != *version) {
             return Ok(None);
         }
         let take_over = |entries: &mut Entries| {
@@ -78,11 +105,15 @@ impl PreseedStore for SimCloud {
     }
 
     async fn parameter(&self, lock: &Lock, version: Option<i64>) -> Fallible<Option<PreseedParameter>> {
-        let versions = self.ssm(|entries| entries.get(&lock.instance).cloned().unwrap_or_default()).await;
+        let versions = self.read(|entries| entries.get(&lock.instance).cloned().unwrap_or_default()).await?;
         Ok(versions.into_iter().map(|one| one.0).rfind(|one| version.is_none_or(|wanted| one.version == wanted)))
     }
 
     async fn store(&self, Lock { instance, scope, .. }: &Lock, _: &MinionId, pair: &KeyPair) -> Fallible<i64> {
+        if let left @ 1.. = &mut self.parameters.1.lock().unwrap().failing_stores {
+            *left -= 1;
+            return Err(throttled());
+        }
         Ok(self.ssm(|entries| self.put(entries, scope, instance, Some(Fingerprint::of(&pair.public)))).await)
     }
 

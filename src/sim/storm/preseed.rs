@@ -34,10 +34,12 @@ pub fn run(seed: u64) -> History {
         script.services();
         let hosts = Vec::from_iter((0..HOSTS).map(|n| script.host(nth_id(n))));
         script.overlapping_sweeps();
+        world.cloud.parameters.throttle_reads(if seed.is_multiple_of(3) { 0.8 } else { 0.0 }, seed);
         let (mut runs, ()) = tokio::join!(rage(&world, script.deliveries), pause(LENGTH));
         let after_events = world.master.store();
 
         world.master.clear_script();
+        world.cloud.parameters.throttle_reads(0.0, seed);
         world.silence("squatter");
         hosts.iter().for_each(|host| world.master.race_after_deletes(&host.name, []));
         pause(STALE).await;

@@ -184,3 +184,27 @@ async fn a_sweep_signs_an_unsigned_receipt_without_adding_evidence_and_not_while
         assert_eq!(quiet.console_reads(), 0);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_receipt_follows_each_key_that_an_instance_proves_within_one_invocation() {
+    let (twice, and_back) = (&["first", "second"][..], &["first", "second", "first"][..]);
+    for (holders, lag, stall) in [(twice, 0, 0), (twice, 600, 0), (twice, 0, 40), (and_back, 600, 0)] {
+        let world = world();
+        world.cloud.set_tag_lag(lag);
+        world.cloud.stall_next_tag(ID, stall);
+        // The second never asks, which keeps the invocation going.
+        [ID, OTHER].into_iter().for_each(|id| world.launch(instance(id)));
+        for (second, holder) in (1..).step_by(10).zip(holders) {
+            world.after(second, |world| {
+                world.prove(ID, key_of(holder));
+                world.master.edit(|store| store.delete(KeyState::Accepted, ID));
+                world.master.edit(|store| store.submit(ID, key_of(holder)));
+            });
+        }
+        assert_eq!(world.send(OTHER, Running).await.writes().len(), holders.len());
+        pause(lag + 1).await;
+        let last = holders.last().map(|holder| key_of(holder));
+        let found = (world.master.store().key(ID), world.cloud.receipt(ID).map(|receipt| receipt.fingerprint));
+        assert_eq!(found, (last, last), "{holders:?}, with a lag of {lag} s and a stall of {stall} s");
+    }
+}

@@ -7,6 +7,7 @@ mod held_back;
 mod hooks;
 mod masters;
 mod names;
+mod preseed;
 mod properties;
 mod scopes;
 mod sweeps;

@@ -135,3 +135,23 @@ async fn a_launch_that_is_killed_at_any_moment_is_finished_by_a_sweep() {
         assert_eq!(world.cloud.joined_as(OTHER).as_deref(), Some("web1"), "after {life:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_receipt_that_stalls_holds_up_no_revocation_and_no_other_name_for_long() {
+    for count in [3, 30] {
+        let world = with_an_old_web1();
+        world.terminate(ID);
+        for (n, id) in (0..count).map(nth_id).enumerate() {
+            world.launch(instance(&id).tagged("Name", &format!("app{n}")));
+            world.minion_as(&format!("app{n}"), key_of(&id));
+        }
+        world.cloud.stall_next_tag(&nth_id(0), 55);
+        let (sweep, early) = tokio::join!(world.sweep(), async {
+            pause(1).await;
+            assert_eq!(world.master.store().state("web1"), None);
+            pause(14).await;
+            world.master.store().accepted().len()
+        });
+        assert_eq!((early, sweep.report.counts.accept, sweep.faults()), (count - 1, count, vec![]));
+    }
+}

@@ -88,3 +88,41 @@ async fn accounts_that_fill_a_regions_share_with_hung_calls_do_not_block_the_nex
     world.minion(ID);
     assert!(world.sweep().await.accepted_after().as_secs() < 15);
 }
+
+/// `OTHER` asks under `name` from the second of two accounts, and `ID`, which has started in the first, never does.
+fn with_a_minion_elsewhere(template: &str, name: &str, key_wait: &str) -> (World, Scope) {
+    let far = member_scope(0, "us-east-1");
+    let world = World::of(1, vec![home(), far.clone()], &[("MinionIdTemplates", template), ("KeyWait", key_wait)]);
+    world.launch(instance(ID));
+    world.launch(instance(OTHER).in_scope(&far).tagged("Name", "web1").proving(key_of(OTHER)));
+    world.minion_as(name, key_of(OTHER));
+    (world, far)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pending_key_is_unknown_for_as_long_as_its_account_does_not_answer() {
+    let outages: [fn(&World, Scope); 2] =
+        [|world, far| world.cloud.set_down(far, true), |world, far| world.cloud.hang(far, 3600)];
+    for (template, name) in [("{instance_id}", OTHER), ("{tag:Name}", "web1"), ("EC2AMAZ-*", "EC2AMAZ-Q7R2K9D")] {
+        for (key_wait, outage) in ["0s", "25s", "55s", "85s"].into_iter().flat_map(|wait| outages.map(|it| (wait, it)))
+        {
+            let (world, far) = with_a_minion_elsewhere(template, name, key_wait);
+            outage(&world, far);
+            for run in [world.send(ID, Running).await, world.sweep().await] {
+                let decision = decision_on(name, &run.report.decisions);
+                assert_eq!(in_words(decision), "hold unknown", "{name} after {key_wait}");
+                assert_eq!(decision.fix.as_deref(), Some("saltgate doctor"));
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_account_that_fails_is_asked_again_after_a_minute_and_not_in_every_pass() {
+    let (world, far) = with_a_minion_elsewhere("{instance_id}", OTHER, "90s");
+    world.cloud.set_down(far.clone(), true);
+    world.after(5, |world| world.cloud.set_down(member_scope(0, "us-east-1"), false));
+    let run = world.send(ID, Running).await;
+    assert_eq!(run.on(OTHER), "accept tag");
+    assert_eq!(run.calls.iter().filter_map(Entry::ec2).filter(|call| call.scope == far).count(), 2);
+}

@@ -123,3 +123,35 @@ async fn a_sweep_fails_and_deletes_nothing_while_ec2_is_down() {
     let sweep = world.sweep().await;
     assert_eq!((sweep.on(ID), sweep.faults(), sweep.writes()), ("hold unknown".into(), vec![Fault::AwsFailed], vec![]));
 }
+
+/// A master with the extension, whose minions were accepted by hand under their Name tags.
+fn taken_over(admission: &str, count: usize) -> World {
+    let world = World::new(&[("SaltExtension", "true"), ("MinionIdTemplates", "{tag:Name}"), ("Admission", admission)]);
+    for (n, name) in (0..count).map(|n| (n, format!("web{n}"))) {
+        world.member_as(&name, instance(&nth_id(n)).aged("72h").tagged("Name", &name));
+    }
+    world
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_only_key_gets_its_facts_in_the_sweep_that_adopts_it() {
+    for admission in ["inventory", "console"] {
+        let world = taken_over(admission, 250);
+        assert_eq!(world.run(Request::Plan).await.report.facts, 200);
+        for due in [200, 50] {
+            let Report { receipts, facts, .. } = world.sweep().await.report;
+            assert_eq!((receipts, facts), (due, due), "{admission}");
+            let (store, has_receipt) = (world.master.store(), |n| world.cloud.receipt(&nth_id(n)).is_some());
+            assert!((0..250).all(|n| store.facts_of(&format!("web{n}")).is_some() == has_receipt(n)));
+        }
+        world.sweep().await.assert_quiet();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_only_key_that_is_not_adopted_gets_no_facts() {
+    let world = taken_over("inventory", 2);
+    world.minion_as("web0", key_of("rival"));
+    world.cloud.change(&nth_id(1), Running);
+    world.sweep().await.assert_quiet();
+}
