@@ -54,24 +54,23 @@ pub fn plan(rules: &Rules, intent: &Intent, snapshot: &Snapshot) -> Plan {
     let mut owners = Vec::from_iter(views.iter().zip(&mut plans).map(|(view, plan)| own::keys(view, plan)));
     instance_keys::compare_masters(masters, owners.iter_mut().map(|one| &mut one.instances[..]).collect());
 
-    let (mut whole, mut adoptable, mut judged) = (Plan::default(), Vec::new(), Vec::new());
+    let (mut whole, mut adoptable, mut verdicts) = (Plan::default(), Vec::new(), Vec::new());
+    let mut judged = Vec::new();
     for ((view, owners), mut plan) in views.iter().zip(&owners).zip(plans) {
         if view.master.listing != Listing::Current {
             whole.missing.extend(MissingReads { keys: plan.missing.keys, ..MissingReads::default() });
             continue;
         }
         adoptable.extend(judge::keys(view, owners, &mut plan));
+        verdicts.push((view, hooks::key_verdicts(view, &owners.instances, &mut plan)));
         limit::writes(view, &mut plan);
-        judged.push((view, owners, plan));
+        judged.push((view, plan));
     }
     if let Some(view) = views.first() {
         judge::adopt::choose(view, adoptable, &mut whole);
     }
-    let mut verdicts = Vec::new();
-    for (view, owners, mut plan) in judged {
+    for (view, mut plan) in judged {
         roles::update(view, &whole.adoptions, &mut plan);
-        verdicts.push((view, hooks::key_verdicts(view, &owners.instances, &plan)));
-        limit::no_key_writes(view, &mut plan);
         show::prepare(view, &mut plan);
         whole.add(view, plan);
     }

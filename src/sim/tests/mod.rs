@@ -4,12 +4,14 @@ mod faults;
 mod fleets;
 mod groups;
 mod held_back;
+mod hook_faults;
 mod hooks;
 mod masters;
 mod names;
 mod preseed;
 mod properties;
 mod scopes;
+mod spot;
 mod sweeps;
 mod waiting;
 
