@@ -24,6 +24,7 @@ mod steps;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod view;
 
 use std::collections::BTreeSet;
@@ -54,6 +55,7 @@ pub fn plan(rules: &Rules, intent: &Intent, snapshot: &Snapshot) -> Plan {
     instance_keys::compare_masters(masters, owners.iter_mut().map(|one| &mut one.instances[..]).collect());
 
     let (mut whole, mut adoptable, mut verdicts) = (Plan::default(), Vec::new(), Vec::new());
+    let mut judged = Vec::new();
     for ((view, owners), mut plan) in views.iter().zip(&owners).zip(plans) {
         if view.master.listing != Listing::Current {
             whole.missing.extend(MissingReads { keys: plan.missing.keys, ..MissingReads::default() });
@@ -62,12 +64,15 @@ pub fn plan(rules: &Rules, intent: &Intent, snapshot: &Snapshot) -> Plan {
         adoptable.extend(judge::keys(view, owners, &mut plan));
         verdicts.push((view, hooks::key_verdicts(view, &owners.instances, &mut plan)));
         limit::writes(view, &mut plan);
-        roles::update(view, &mut plan);
-        show::prepare(view, &mut plan);
-        whole.add(view, plan);
+        judged.push((view, plan));
     }
     if let Some(view) = views.first() {
         judge::adopt::choose(view, adoptable, &mut whole);
+    }
+    for (view, mut plan) in judged {
+        roles::update(view, &whole.adoptions, &mut plan);
+        show::prepare(view, &mut plan);
+        whole.add(view, plan);
     }
     hooks::decide(&views, &verdicts, &mut whole);
     whole

@@ -8,6 +8,7 @@ mod hook_faults;
 mod hooks;
 mod masters;
 mod names;
+mod preseed;
 mod properties;
 mod scopes;
 mod spot;
