@@ -9,8 +9,8 @@ Metadata:
         Parameters: [SaltApiUrls, AllowPlainHttp, CredentialsParameter, KmsKeyArn, CaParameter, SaltEvents]
       - Label: {default: Salt extension}
         Parameters: [SaltExtension, MaxRoleLoss]
-      - Label: {default: Auto Scaling}
-        Parameters: [LifecycleHooks]
+      - Label: {default: Auto Scaling and Spot}
+        Parameters: [LifecycleHooks, SpotDrain]
       - Label: {default: Keys}
         Parameters: [MinionIdTemplates, GroupsParameter, Receipts, Admission, AdmissionWindow, KeyWait, PreseedPath, ProtectedMinions, DryRun]
       - Label: {default: Revocation}
@@ -24,11 +24,15 @@ Metadata:
       - Label: {default: Operation}
         Parameters: [SweepSchedule, MaxConcurrency, RevokeConcurrency, AlarmTopicArn, LogRetentionDays, Architecture]
 
+# A pattern passes only what saltgate can read. The settings also share Lambda's 4 KB of variables, and CloudFormation
+# cannot add up their lengths, so each list's MaxLength is the room that the usual values of the others leave.
 Parameters:
   SaltApiUrls:
     Type: String
-    AllowedPattern: '(?i) *https?://[^\s,@?#]+( *, *https?://[^\s,@?#]+)*[ ,]*'
-    ConstraintDescription: 'must be https:// or http:// URLs separated by commas, without a login, ? or #'
+    # The host is a name, an IPv4 address or an IPv6 address, and the port is at most 65535.
+    AllowedPattern: '(?i) *(https?://(([\w-]+\.)*[a-z][\w-]*\.?|((25[0-5]|(2[0-4]|1[0-9]|[1-9])?[0-9])\.){3}(25[0-5]|(2[0-4]|1[0-9]|[1-9])?[0-9])|\[([0-9a-f]{1,4}(:[0-9a-f]{1,4}){7}|([0-9a-f]{1,4}(:[0-9a-f]{1,4}){0,3})?::([0-9a-f]{1,4}(:[0-9a-f]{1,4}){0,2})?)\])(:([1-5]?[0-9]{1,4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[^\s,@?#]*)? *(,[ ,]*|$))+'
+    MaxLength: 2800
+    ConstraintDescription: 'must be URLs such as https://salt.example.com:8443, separated by commas, without a login, ? or #. It can have at most 2,800 characters'
     Description: The URL of salt-api, such as https://salt.example.com:8443. Comma-separated, one for each master.
   AllowPlainHttp:
     Type: String
@@ -50,8 +54,11 @@ Parameters:
   MinionIdTemplates:
     Type: String
     Default: "{instance_id}"
-    AllowedPattern: '([\w.*@, -]|\{[^{}]+\})*'
-    ConstraintDescription: must be templates separated by commas, such as web-{instance_id}
+    # The second look-ahead asks each template for an instance id, or another placeholder that tells instances apart and
+    # no *, or a * and some text.
+    AllowedPattern: ' *((?![^,]{401})(?=[^,]*\{ *instance_|[^,*]*\{ *[pt][^,*]*(,|$)|(?=[^,]*\*)(\*|\{[^}]*\})*[\w.-])([\w.*-]|\{ *(instance_(id|hex)|private_(dns|host|ip|ip_dashed)|public_dns|account|az|region|tag: *[^\s{},*][^\n{},*]*) *\})+(@[0-9]{12})? *(,[ ,]*|$))*'
+    MaxLength: 2800
+    ConstraintDescription: must be templates such as web-{instance_id} or EC2AMAZ-*, separated by commas. Each needs one of {instance_id} {instance_hex} {private_dns} {private_host} {private_ip} {private_ip_dashed} {public_dns} {tag:Key}, or text and a *, and may also have {account} {az} {region}. It can have at most 2,800 characters
     Description: The shapes that minion ids have, such as {tag:Name}-{instance_id}. Comma-separated.
   GroupsParameter:
     Type: String
@@ -72,14 +79,14 @@ Parameters:
   AdmissionWindow:
     Type: String
     Default: 30m
-    AllowedPattern: '(?i)( *[0-9.]+ *[hms][a-z]*)* *|PT[0-9.HMS]+'
-    ConstraintDescription: must be a duration such as 90s, 5m or 2h
+    AllowedPattern: ' *([0-9]{1,5} ?h(ours?|rs?)? ?)?([0-9]{1,5} ?m(in(ute)?s?)? ?)?([0-9]{1,8} ?s(ec(ond)?s?)?)? *|[0-9]{1,5}\.[0-9]{1,5}[hms]|PT[0-9]{1,5}(H([0-9]{1,5}M)?([0-9]{1,5}S)?|M([0-9]{1,5}S)?|S)'
+    ConstraintDescription: must be a duration such as 90s, 5m or 1h30m
     Description: How long after its start an instance counts as new, such as 90s, 30m or 2h. Only a new instance can replace its key under console, or join under inventory.
   KeyWait:
     Type: String
     Default: 5m
-    AllowedPattern: '(?i)( *[0-9.]+ *[hms][a-z]*)* *|PT[0-9.HMS]+'
-    ConstraintDescription: must be a duration such as 90s, 5m or 2h
+    AllowedPattern: ' *([0-9]{1,5} ?h(ours?|rs?)? ?)?([0-9]{1,5} ?m(in(ute)?s?)? ?)?([0-9]{1,8} ?s(ec(ond)?s?)?)? *|[0-9]{1,5}\.[0-9]{1,5}[hms]|PT[0-9]{1,5}(H([0-9]{1,5}M)?([0-9]{1,5}S)?|M([0-9]{1,5}S)?|S)'
+    ConstraintDescription: must be a duration such as 90s, 5m or 1h30m
     Description: How long after an instance's start to wait for its minion's key. 0s does not wait.
   PreseedPath:
     Type: String
@@ -90,34 +97,40 @@ Parameters:
   RequiredTags:
     Type: String
     Default: ""
-    # The look-aheads refuse the AWS CLI's two spellings, quotes or braces around the list, and * in a value.
-    AllowedPattern: '(?!\s*Key=[^,]+,\s*Value=)(?!\s*Name=tag:[^,]+,\s*Values=)(?!\s*(".*"|''.*''|\{.*\})\s*$)(?!.*=[^,\n]*\*)\s*([^=,\s][^,]*)?(,\s*([^=,\s][^,]*)?)*'
-    ConstraintDescription: must be empty, or tags such as Salt=yes,Team without quotes, braces or *. Write Salt=yes for Key=Salt,Value=yes, and Team alone for any value
+    # The first two look-aheads refuse the AWS CLI's spellings, and a key with two values. The other two refuse, in each
+    # tag, quotes, braces, tag: and !, and a value with *, | or a second tag in it.
+    AllowedPattern: '(?!(?=(.*,)? *(?i:Key|Name) *=)(.*,)? *(?i:Values?) *=)(?!(.*,)? *([^,=]*[^,= ]) *=.*, *\4 *=) *((?!tag:|!|([^,=]*= *)?["''{\[=]|[^,=]*["''}!] *(=|,|$)|[^,]*["''}] *(,|$))(?![^,=]*=([^,]*[*|]| *(;|[^ ,][^,]*[; ])[^,]*=))[^\s,\xa0][^\t\n\r,\xa0]*(,[ ,]*|$))*'
+    MaxLength: 2800
+    ConstraintDescription: must be empty, or tags such as Salt=yes,Team with each key once, and without quotes, braces, !, | or *. Write Salt=yes for Key=Salt,Value=yes, and Team alone for any value. It can have at most 2,800 characters
     Description: The tags that an instance needs to join, each as Key=Value or Key. Comma-separated.
   AllowedVpcs:
     Type: String
     Default: ""
     AllowedPattern: '(?i)( *vpc-[0-9a-f]+ *(,|$))* *'
-    ConstraintDescription: must be empty, or ids such as vpc-0abc1234, separated by commas
+    MaxLength: 2800
+    ConstraintDescription: must be empty, or ids such as vpc-0abc1234, separated by commas. It can have at most 2,800 characters. For more, use RequiredTags or GroupsParameter instead
     Description: The ids of the VPCs whose instances may join. Comma-separated; empty allows any.
   AllowedImages:
     Type: String
     Default: ""
     AllowedPattern: '(?i)( *ami-[0-9a-f]+ *(,|$))* *'
-    ConstraintDescription: must be empty, or ids such as ami-0abc1234, separated by commas
+    MaxLength: 2800
+    ConstraintDescription: must be empty, or ids such as ami-0abc1234, separated by commas. It can have at most 2,800 characters. For more, use RequiredTags or GroupsParameter instead
     Description: The ids of the AMIs whose instances may join. Comma-separated; empty allows any.
   AllowedProfiles:
     Type: String
     Default: ""
-    AllowedPattern: '( *([\w.+=@-]+|arn:[^,]+:instance-profile/[^,]+) *(,|$))* *'
-    ConstraintDescription: must be empty, or names or ARNs of instance profiles (not of roles), separated by commas
+    AllowedPattern: '( *([\w.+=@-]+|arn:[^\s,]+:instance-profile/[^\s,]+) *(,|$))* *'
+    MaxLength: 2800
+    ConstraintDescription: must be empty, or names or ARNs of instance profiles (not of roles), separated by commas. It can have at most 2,800 characters. For more, use RequiredTags or GroupsParameter instead
     Description: The instance profiles, by ARN or name, whose instances may join. Comma-separated; empty allows any.
   ProtectedMinions:
     Type: String
     Default: ""
-    # The look-aheads refuse the marks of a regular expression: .* at the start or after - or _, and ^ unless after [.
-    AllowedPattern: '(?!(.*[-_,])?\s*\.\*)(?!(.*[^\[])?\^)[ \t\r]*([\w.*?\[\]!{}^-]+[ \t\r]*)?([,\n][ \t\r]*([\w.*?\[\]!{}^-]+[ \t\r]*)?)*'
-    ConstraintDescription: must be empty, or globs without quotes, separated by commas, such as salt-*,db?. Regular expressions and Salt matchers are not read, so write vault-* for ^vault-.* or E@vault-.*
+    # The look-ahead refuses the mark of a regular expression: .* at the start, or after - or _. A range must run upwards.
+    AllowedPattern: '(?s)(?!(.*[-_,\n])?\s*\.\*)\s*(([\w.*?-]|\[[!^]?([\w.]|0-[0-9]|1-[1-9]|2-[2-9]|3-[3-9]|4-[4-9]|5-[5-9]|6-[6-9]|7-[7-9]|8-9|a-[a-z]|A-[A-Z])+-?\])+[ \t\r]*([,\n][\s,]*|$))*'
+    MaxLength: 2800
+    ConstraintDescription: must be empty, or globs without quotes or braces, separated by commas, such as salt-*,db[1-3]. A range of letters starts at a, so write [bcd] for [b-d]. Regular expressions and Salt matchers are not read, so write vault-* for ^vault-.* or E@vault-.*. It can have at most 2,800 characters. For more, use globs in place of names
     Description: Globs for the minion ids whose keys are never changed. Comma-separated.
   RevokeOn:
     Type: String
@@ -139,19 +152,22 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: '(organization|[0-9]{12}( *, *[0-9]{12})*)?'
-    ConstraintDescription: must be empty, the word organization, or account ids of 12 digits separated by commas
+    MaxLength: 2800
+    ConstraintDescription: must be empty, the word organization, or account ids of 12 digits separated by commas. It can have at most 2,800 characters. For more than 200 accounts, set it to organization, and name those to leave out in ExcludedAccounts
     Description: The ids of the accounts to watch, comma-separated, or organization. Empty watches only this one.
   ExcludedAccounts:
     Type: String
     Default: ""
     AllowedPattern: '([0-9]{12}( *, *[0-9]{12})*)?'
-    ConstraintDescription: must be empty, or account ids of 12 digits separated by commas
+    MaxLength: 2800
+    ConstraintDescription: must be empty, or account ids of 12 digits separated by commas. It can have at most 2,800 characters. For more than 200 accounts, name those to watch in Accounts instead
     Description: The ids of accounts not to watch. Comma-separated.
   Regions:
     Type: String
     Default: ""
     AllowedPattern: '( *[a-z]+(-[a-z]+)+-[0-9]+ *(,|$))*'
-    ConstraintDescription: must be empty, or regions such as us-east-1, separated by commas
+    MaxLength: 2800
+    ConstraintDescription: must be empty, or regions such as us-east-1, separated by commas. It can have at most 2,800 characters
     Description: The regions to watch in each account. Comma-separated; empty watches only this one.
   MemberRoleName:
     Type: String
@@ -170,7 +186,8 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: '([\w+=,.@:/-]{2,})?'
-    ConstraintDescription: must be empty, or at least 2 letters, digits or _+=,.@:/-
+    MaxLength: 1224
+    ConstraintDescription: must be empty, or at least 2 letters, digits or _+=,.@:/-. It can have at most 1,224 characters
     Description: The external id that the hop role and the member roles ask for.
   SaltExtension:
     Type: String
@@ -186,9 +203,15 @@ Parameters:
   LifecycleHooks:
     Type: String
     Default: ""
-    AllowedPattern: '( *[\w/-]+ *(,|$))* *'
-    ConstraintDescription: must be empty, or names of lifecycle hooks such as salt-launch,salt-drain, separated by commas
+    AllowedPattern: '( *[\w/-]{1,255} *(,|$))* *'
+    MaxLength: 2800
+    ConstraintDescription: must be empty, or names of lifecycle hooks such as salt-launch,salt-drain, separated by commas. It can have at most 2,800 characters
     Description: The names of the Auto Scaling lifecycle hooks to answer, once Salt has configured or drained an instance. Comma-separated.
+  SpotDrain:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Run the master's drain states on a minion whose instance gets a Spot interruption warning. It needs SaltExtension.
   SaltEvents:
     Type: String
     Default: "false"
@@ -270,6 +293,11 @@ Rules:
     Assertions:
       - AssertDescription: Set OrganizationId when Accounts is organization.
         Assert: !Not [!Equals [!Ref OrganizationId, ""]]
+  SpotDrainHasTheExtension:
+    RuleCondition: !Equals [!Ref SpotDrain, "true"]
+    Assertions:
+      - AssertDescription: SpotDrain needs SaltExtension=true, since the extension runs the drain states.
+        Assert: !Equals [!Ref SaltExtension, "true"]
 
 Conditions:
   HasAccounts: !Not [!Equals [!Ref Accounts, ""]]
@@ -284,6 +312,8 @@ Conditions:
   HasExtension: !Equals [!Ref SaltExtension, "true"]
   HasHooks: !Not [!Equals [!Ref LifecycleHooks, ""]]
   HasMemberHooks: !And [!Condition HasHooks, !Condition HasMembers]
+  DrainsSpot: !Equals [!Ref SpotDrain, "true"]
+  DrainsMemberSpot: !And [!Condition DrainsSpot, !Condition HasMembers]
   HasKmsKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
@@ -341,6 +371,7 @@ Globals:
         SALTGATE_SALT_EXTENSION: !Ref SaltExtension
         SALTGATE_MAX_ROLE_LOSS: !Ref MaxRoleLoss
         SALTGATE_LIFECYCLE_HOOKS: !Ref LifecycleHooks
+        SALTGATE_SPOT_DRAIN: !Ref SpotDrain
         SALTGATE_SALT_EVENTS: !Ref SaltEvents
         SALTGATE_DRY_RUN: !Ref DryRun
         # The metrics' Stack dimension.
@@ -438,6 +469,36 @@ Resources:
             Schedule: !Ref SweepSchedule
             RetryPolicy:
               MaximumEventAgeInSeconds: 300
+
+  # Warnings come in hundreds and give two minutes, so they need a function without a concurrency limit. The sweep's has
+  # none either, but it retries nothing.
+  SpotFunction:
+    Type: AWS::Serverless::Function
+    Condition: DrainsSpot
+    Metadata:
+      BuildMethod: rust-cargolambda
+    Properties:
+      Description: Starts a Salt minion's drain when its EC2 instance gets a Spot interruption warning.
+      Role: !GetAtt GateRole.Arn
+      EventInvokeConfig:
+        # saltgate runs nothing for an older warning, and Lambda's second retry would come no sooner than this.
+        MaximumEventAgeInSeconds: 180
+        MaximumRetryAttempts: 1
+        DestinationConfig:
+          OnFailure:
+            Type: SQS
+            Destination: !GetAtt FailureQueue.Arn
+      Events:
+        Warning:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.ec2]
+              detail-type: [EC2 Spot Instance Interruption Warning]
+            RetryPolicy:
+              MaximumEventAgeInSeconds: 180
+            DeadLetterConfig:
+              Arn: !GetAtt FailureQueue.Arn
 
   # How `saltgate --stack NAME` finds the function that runs its commands.
   StackParameter:
@@ -728,6 +789,32 @@ Resources:
       Principal: events.amazonaws.com
       SourceArn: !GetAtt MemberHookRule.Arn
 
+  # SpotFunction's Warning again, for that bus.
+  MemberSpotRule:
+    Type: AWS::Events::Rule
+    Condition: DrainsMemberSpot
+    Properties:
+      EventBusName: !GetAtt MemberBus.Name
+      EventPattern:
+        source: [aws.ec2]
+        detail-type: [EC2 Spot Instance Interruption Warning]
+      Targets:
+        - Id: saltgate
+          Arn: !GetAtt SpotFunction.Arn
+          RetryPolicy:
+            MaximumEventAgeInSeconds: 180
+          DeadLetterConfig:
+            Arn: !GetAtt FailureQueue.Arn
+
+  MemberSpotRulePermission:
+    Type: AWS::Lambda::Permission
+    Condition: DrainsMemberSpot
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref SpotFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt MemberSpotRule.Arn
+
   # This account's other regions need no policy: their forwarding role is enough.
   MemberBusPolicy:
     Type: AWS::Events::EventBusPolicy
@@ -818,6 +905,8 @@ Resources:
                   - !If [HasMembers, !GetAtt MemberRevokeRule.Arn, !Ref AWS::NoValue]
                   - !If [HasHooks, !GetAtt HookRule.Arn, !Ref AWS::NoValue]
                   - !If [HasMemberHooks, !GetAtt MemberHookRule.Arn, !Ref AWS::NoValue]
+                  - !If [DrainsSpot, !GetAtt SpotFunctionWarning.Arn, !Ref AWS::NoValue]
+                  - !If [DrainsMemberSpot, !GetAtt MemberSpotRule.Arn, !Ref AWS::NoValue]
 
   # Lambda's own count, since it includes crashes and time-outs, which saltgate cannot report.
   ErrorsAlarm:
@@ -878,6 +967,26 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
+  SpotErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: DrainsSpot
+    Properties:
+      AlarmDescription: !Sub >-
+        saltgate failed to handle a Spot interruption warning, so its instance may have ended without a drain.
+        To find the cause, run `saltgate --stack ${AWS::StackName} doctor`. The log group ${LogGroup} has the error.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions:
+        - Name: FunctionName
+          Value: !Ref SpotFunction
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
   NoSweepAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -903,7 +1012,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: !Sub >-
-        An EC2 event could not be handled, so a key may not have been accepted or revoked.
+        An EC2 event could not be handled, so a key may not have been accepted or revoked, or a Spot instance not drained.
         To find the cause, run `saltgate --stack ${AWS::StackName} doctor`. To catch up, run `saltgate --stack ${AWS::StackName} sweep`.
         The alarm stays on until you delete the event from the SQS queue ${FailureQueue.QueueName}.
       Namespace: AWS/SQS
@@ -1053,8 +1162,9 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: !Sub >-
-        A live instance's key has been left pending for a quarter of an hour, so its minion cannot join.
-        To see which key, why, and the command that settles it, run `saltgate --stack ${AWS::StackName} status`.
+        For a quarter of an hour a minion has been unable to join.
+        Its key is left pending, or its instance has waited on a launch hook for longer than KeyWait without a key.
+        To see which one, why, and the command that settles it, run `saltgate --stack ${AWS::StackName} status`.
       # Only sweeps report this, so a slower SweepSchedule leaves periods empty. FILL gives those the last sweep's
       # count, so that there are three in a row to judge.
       Metrics:
@@ -1094,7 +1204,7 @@ Resources:
               "alarms": [
                 "${ErrorsAlarm.Arn}", "${RevokeErrorsAlarm.Arn}", "${SweepErrorsAlarm.Arn}", "${NoSweepAlarm.Arn}",
                 "${FailureQueueAlarm.Arn}", "${ScopeErrorsAlarm.Arn}", "${ConflictAlarm.Arn}", "${WrongProofAlarm.Arn}",
-                "${PruneLimitAlarm.Arn}", "${StuckKeyAlarm.Arn}"${ExtensionAlarms}${HookAlarms}]}},
+                "${PruneLimitAlarm.Arn}", "${StuckKeyAlarm.Arn}"${ExtensionAlarms}${HookAlarms}${SpotAlarms}]}},
             {"type": "log", "width": 24, "height": 6, "properties": {
               "title": "Held keys", "region": "${AWS::Region}", "view": "table",
               "query": "SOURCE '${LogGroup}' | filter ispresent(minion_id) and action in ['hold', 'accept', 'revoke'] and (message = 'decision' or trigger != 'operator') | fields coalesce(fix, '-') as fix_or_none | stats latest(@timestamp) as seen, latest(action) as last_action, latest(reason) as held_as, latest(detail) as why, latest(fix_or_none) as next_command by minion_id, master | filter last_action = 'hold' | sort seen desc | display fromMillis(seen) as last_seen, minion_id, held_as, why, next_command, master | limit 1000"}},
@@ -1137,6 +1247,7 @@ Resources:
           ]}
         - ExtensionAlarms: !If [HasExtension, !Sub ', "${RoleLimitAlarm.Arn}"', ""]
           HookAlarms: !If [HasHooks, !Sub ', "${FailedStatesAlarm.Arn}"', ""]
+          SpotAlarms: !If [DrainsSpot, !Sub ', "${SpotErrorsAlarm.Arn}"', ""]
 
 Outputs:
   GateFunction:
@@ -1148,6 +1259,10 @@ Outputs:
   SweepFunction:
     Description: The name of the function that takes the schedule and an operator's commands.
     Value: !Ref SweepFunction
+  SpotFunction:
+    Condition: DrainsSpot
+    Description: The name of the function that takes Spot interruption warnings.
+    Value: !Ref SpotFunction
   FailureQueueUrl:
     Description: The queue of events that could not be delivered or handled.
     Value: !Ref FailureQueue

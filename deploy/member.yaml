@@ -67,6 +67,11 @@ Parameters:
     AllowedPattern: '( *[\w/-]+ *(,|$))* *'
     ConstraintDescription: must be empty, or names of lifecycle hooks such as salt-launch,salt-drain, separated by commas
     Description: As in the saltgate stack.
+  SpotDrain:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: As in the saltgate stack.
 
 Conditions:
   IsOtherAccount: !Not [!Equals [!Ref AWS::AccountId, !Ref MainAccount]]
@@ -81,6 +86,7 @@ Conditions:
   Preseeds: !Equals [!Ref Admission, preseed]
   HasHooks: !Not [!Equals [!Ref LifecycleHooks, ""]]
   ForwardsHooks: !And [{Condition: Forwards}, {Condition: HasHooks}]
+  ForwardsSpot: !And [{Condition: Forwards}, !Equals [!Ref SpotDrain, "true"]]
 
 Resources:
   MemberRole:
@@ -188,6 +194,19 @@ Resources:
       EventPattern:
         source: [aws.autoscaling]
         detail-type: [EC2 Instance-launch Lifecycle Action, EC2 Instance-terminate Lifecycle Action]
+      Targets:
+        - Id: saltgate
+          Arn: !Sub arn:${AWS::Partition}:events:${MainRegion}:${MainAccount}:event-bus/${MainEventBus}
+          RoleArn: !GetAtt ForwardRole.Arn
+
+  ForwardSpotRule:
+    Type: AWS::Events::Rule
+    Condition: ForwardsSpot
+    Properties:
+      Description: Forwards Spot interruption warnings to saltgate.
+      EventPattern:
+        source: [aws.ec2]
+        detail-type: [EC2 Spot Instance Interruption Warning]
       Targets:
         - Id: saltgate
           Arn: !Sub arn:${AWS::Partition}:events:${MainRegion}:${MainAccount}:event-bus/${MainEventBus}

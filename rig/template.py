@@ -41,11 +41,23 @@ _PSEUDO = {"AWS::Partition": "aws", "AWS::Region": REGION, "AWS::AccountId": ACC
 
 
 def allows(name: str, value: str) -> bool:
-    """Whether a value passes its parameter's AllowedValues and AllowedPattern."""
+    """Whether a value passes its parameter's AllowedValues, AllowedPattern and MaxLength."""
     spec = PARAMETERS[name]
     if "AllowedValues" in spec:
         return value in map(str, spec["AllowedValues"])
-    return re.fullmatch(spec["AllowedPattern"], value) is not None
+    # CloudFormation's patterns are Java's, whose classes hold only ASCII.
+    fits = re.fullmatch(spec["AllowedPattern"], value, re.ASCII) is not None
+    return fits and len(value) <= spec.get("MaxLength", len(value))
+
+
+def refusals(parameters: Mapping[str, str]) -> list[str]:
+    """What the template's Rules say against these parameters, which stops a deploy before it changes anything."""
+    rules = [rule for rule in resolve(TEMPLATE["Rules"], parameters).values() if rule.get("RuleCondition", True)]
+    return [one["AssertDescription"] for rule in rules for one in rule["Assertions"] if not one["Assert"]]
+
+
+def is_made(resource: Mapping[str, Any], parameters: Mapping[str, str]) -> bool:
+    return "Condition" not in resource or bool(resolve({"Condition": resource["Condition"]}, parameters))
 
 
 def functions() -> dict[str, Any]:
@@ -58,10 +70,10 @@ def receivers(event: Any, bus: str, parameters: Mapping[str, str]) -> list[str]:
     rules = []
     for name, function in functions().items():
         for source in resolve(function["Properties"]["Events"], parameters).values():
-            if source["Type"] == "EventBridgeRule":
+            if source["Type"] == "EventBridgeRule" and is_made(function, parameters):
                 rules.append((source["Properties"], source["Properties"]["Pattern"], name))
     for one in TEMPLATE["Resources"].values():
-        if one["Type"] == "AWS::Events::Rule" and resolve({"Condition": one["Condition"]}, parameters):
+        if one["Type"] == "AWS::Events::Rule" and is_made(one, parameters):
             rule = resolve(one["Properties"], parameters)
             rules += [(rule, rule["EventPattern"], target["Arn"].removesuffix(".Arn")) for target in rule["Targets"]]
     return [
@@ -97,6 +109,8 @@ def resolve(node: Any, parameters: Mapping[str, str], template: Mapping[str, Any
             return value(then if value({"Condition": name}) else otherwise)
         case {"Fn::Equals": [left, right]}:
             return value(left) == value(right)
+        case {"Fn::Contains": [parts, part]}:
+            return value(part) in value(parts)
         case {"Fn::Not": [part]}:
             return not value(part)
         case {"Fn::And": parts}:

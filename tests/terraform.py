@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 
+from rig.paths import ROOT
 from rig.template import resolve
 
 # Arguments that CloudFormation fills in itself, or that only tie one of the module's resources to another.
@@ -18,6 +19,12 @@ def snake(name):
 def as_parameter(value):
     """A variable's value, as CloudFormation would be given it."""
     return ",".join(value) if isinstance(value, list) else value if isinstance(value, str) else json.dumps(value)
+
+
+def as_variable(name, text, module="deploy/terraform"):
+    """A parameter's value, as the module's variable of that name would be given it."""
+    types = dict(re.findall(r'variable "(\w+)" {\n.*\n  type += (.*)', (ROOT / module / "variables.tf").read_text()))
+    return [item.strip() for item in text.split(",") if item] if types[name].startswith("list") else text
 
 
 def tidied(node):

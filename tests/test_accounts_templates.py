@@ -6,7 +6,7 @@ import pytest
 
 from rig.aws import ACCOUNT, REGION
 from rig.grants import actions, as_authorized, possible_actions, statements
-from rig.template import MEMBER, PARAMETERS, TEMPLATE, resolve
+from rig.template import MEMBER, PARAMETERS, TEMPLATE, is_made, resolve
 from tests.support import GROUPS, HOOKS, HOP, IRELAND, LAB, SHOP, abandon_claim, document, publish
 
 MODES = {
@@ -31,8 +31,7 @@ def properties(name, **parameters):
 def main(name, **parameters):
     """A resource of the main stack, or None if it has none under these parameters."""
     resource = TEMPLATE["Resources"][name]
-    exists = "Condition" not in resource or resolve({"Condition": resource["Condition"]}, parameters)
-    return resolve(resource["Properties"], parameters) if exists else None
+    return resolve(resource["Properties"], parameters) if is_made(resource, parameters) else None
 
 
 def bus_condition(**parameters):
@@ -129,6 +128,23 @@ def test_lifecycle_actions_are_forwarded_admitted_and_delivered_like_state_chang
             main("MemberRule", **settings)["Targets"],
         )
         assert main(f"{name}Permission", **settings)["SourceArn"] in may_send["Condition"]["ArnEquals"]["aws:SourceArn"]
+
+
+def test_a_spot_warning_is_forwarded_admitted_and_tried_for_three_minutes_on_either_bus():
+    settings = {"Accounts": SHOP, "SpotDrain": "true"}
+    function, rule, forward = (
+        main("SpotFunction", **settings),
+        main("MemberSpotRule", **settings),
+        properties("ForwardSpotRule"),
+    )
+    own, [target] = function["Events"]["Warning"]["Properties"], rule["Targets"]
+    assert forward["EventPattern"] == rule["EventPattern"] == own["Pattern"]
+    assert forward["Targets"] == properties("ForwardRule")["Targets"]
+    assert bus_condition(**settings)["ForAllValues:StringEquals"] == {"events:source": own["Pattern"]["source"]}
+    limits = [function["EventInvokeConfig"], own["RetryPolicy"], target["RetryPolicy"]]
+    assert {one["MaximumEventAgeInSeconds"] for one in limits} == {180}
+    [may_send] = main("FailureQueuePolicy", **settings)["PolicyDocument"]["Statement"]
+    assert {"SpotFunctionWarning.Arn", "MemberSpotRule.Arn"} <= {*may_send["Condition"]["ArnEquals"]["aws:SourceArn"]}
 
 
 def test_the_parameters_that_both_templates_have_agree_on_their_defaults():

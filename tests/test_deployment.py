@@ -45,6 +45,7 @@ CHOSEN = REQUIRED | {
     "ExternalId": "fleet-7",
     "SaltExtension": "true",
     "MaxRoleLoss": "50",
+    "SpotDrain": "true",
     "SaltEvents": "true",
     "DryRun": "true",
     "SweepSchedule": "rate(10 minutes)",
@@ -181,9 +182,12 @@ def test_the_audit_pages_logs_command_finds_a_revocation(cloud, full):
     assert cloud.sam(*shlex.split(command.replace("saltgate", "full"))[1:]).count("web1") == 1
 
 
-@pytest.mark.parametrize(("state", "name"), [("running", "GateFunction"), ("terminated", "RevokeFunction")])
-def test_a_stack_with_members_takes_their_events_from_its_own_bus(cloud, full, state, name):
-    events, event = cloud.client("events"), SAMPLES[state] | {"account": SHOP}
+@pytest.mark.parametrize(
+    ("sample", "name"),
+    [("running", "GateFunction"), ("terminated", "RevokeFunction"), ("spot-warning", "SpotFunction")],
+)
+def test_a_stack_with_members_takes_their_events_from_its_own_bus(cloud, full, sample, name):
+    events, event = cloud.client("events"), SAMPLES[sample] | {"account": SHOP}
     function = cloud.client("lambda").get_function(FunctionName=full[name])["Configuration"]
     rules = events.list_rules(EventBusName=full["EventBus"])["Rules"]
     [rule] = [one for one in rules if EventPattern.load(one["EventPattern"]).matches_event(event)]
@@ -194,6 +198,13 @@ def test_a_stack_with_members_takes_their_events_from_its_own_bus(cloud, full, s
 def test_the_rules_take_the_samples_of_a_start_and_an_end_and_no_others(cloud, plain, rule):
     assert taken_by(rule) == {"running"}
     assert taken_by(rule_of(cloud, plain, "RevokeFunction")) == {"shutting-down", "terminated"}
+
+
+def test_only_a_stack_with_spot_drain_has_a_function_for_warnings(cloud, plain, full):
+    assert taken_by(rule_of(cloud, full, "SpotFunction")) == {"spot-warning"}
+    names = [one["FunctionName"] for one in cloud.client("lambda").list_functions()["Functions"]]
+    assert [name for name in names if "Spot" in name] == [full["SpotFunction"]]
+    assert "SpotFunction" not in plain
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from rig.process import Process
 from rig.receipts import RECEIPT_KEY
 from rig.saltgate import CA_PARAMETER, CREDENTIALS_PARAMETER, Saltgate, store_login
 from tests.support import IRELAND, NOBODY, sole_error, unwrapped
+from tests.test_template import listed
 
 FILE = "setup.json"
 
@@ -329,6 +330,32 @@ def test_a_damaged_set_up_file_gets_one_error_with_the_fix(aws, folder, damage, 
 def test_a_bad_setting_stops_it_before_any_call(aws, folder):
     assert "--admission" in sole_error(folder.run("--yes", "--admission", "trust"), 2)
     assert aws.calls == []
+
+
+@pytest.mark.parametrize(
+    ("options", "way_out"),
+    [
+        (["--accounts", listed("{:012}", 300)], "Accounts, so set it to organization"),
+        (["--terraform", "--accounts", listed("{:012}", 300)], "Accounts, so set it to organization"),
+        (["--accounts", listed("{:012}", 100), "--allowed-images", listed("ami-{:017}", 100)], "AllowedImages, so use"),
+    ],
+    ids=["300 accounts", "for Terraform", "two lists that each fit"],
+)
+def test_settings_that_lambda_cannot_hold_stop_it_before_any_call(aws, folder, options, way_out):
+    assert f"hold 4096; the longest is {way_out}" in sole_error(folder.run("--yes", *options), 2)
+    assert (aws.calls, folder.written()) == ([], {})
+
+
+def test_200_accounts_are_taken_and_count_against_a_later_list(folder):
+    folder.init("--accounts", listed("{:012}", 200))
+    assert "hold 4096" in sole_error(folder.run("--yes", "--protected-minions", listed("database-{}", 60)), 2)
+
+
+def test_spot_drain_reaches_the_stack_only_for_a_master_with_the_extension(folder):
+    assert "SaltExtension=true" in sole_error(folder.run("--yes", "--spot-drain"), 2)
+    folder.describe(extension=True)
+    folder.init("--spot-drain")
+    assert (folder.parameters["SpotDrain"], folder.parameters["SaltExtension"]) == ("true", "true")
 
 
 def test_an_alarm_topic_that_is_no_arn_stops_it_before_any_call(aws, folder):

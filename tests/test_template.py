@@ -8,7 +8,7 @@ import pytest
 from rig.bench.slots import MAX_AGE
 from rig.paths import ROOT
 from rig.saltgate import Saltgate
-from rig.template import DEFAULTS, PARAMETERS, TEMPLATE, allows, functions, receivers, resolve
+from rig.template import DEFAULTS, PARAMETERS, TEMPLATE, allows, functions, receivers, refusals, resolve
 from tests.support import SHOP, variable
 
 USUAL = {
@@ -37,12 +37,14 @@ USUAL = {
     "SaltExtension": "true",
     "MaxRoleLoss": "0",
     "LifecycleHooks": "salt-launch, Salt/drain_2",
+    "SpotDrain": "true",
     "SaltEvents": "true",
 }
 MISTAKES = {
     "SaltApiUrls": "salt.example.com",
     "CredentialsParameter": '{"username": "saltgate"}',
     "GroupsParameter": "version: 1",
+    "MinionIdTemplates": "web-{instance-id}",
     "KeyWait": "300",
     "RequiredTags": "=web",
     "AllowedVpcs": "subnet-0abc1234",
@@ -61,6 +63,10 @@ MISTAKES = {
     "HopRoleArn": "saltgate-hop",
     "OrganizationId": "ou-ab12-a1b2c3d4",
 }
+
+
+def listed(item, count):
+    return ",".join(item.format(number) for number in range(count))
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +169,9 @@ def test_the_dashboard_shows_only_its_own_stacks_metrics():
 
 @pytest.mark.parametrize("bus", ["default", "MemberBus"])
 @pytest.mark.parametrize(
-    "settings", [{}, {"RevokeOn": "sweep"}, {"Admission": "preseed"}, {"LifecycleHooks": "x"}], ids=str
+    "settings",
+    [{}, {"RevokeOn": "sweep"}, {"Admission": "preseed"}, {"LifecycleHooks": "x"}, {"SpotDrain": "true"}],
+    ids=str,
 )
 def test_a_start_and_an_end_each_go_to_one_function_and_a_stop_to_none(bus, settings):
     samples = {path.stem: json.loads(path.read_text()) for path in (ROOT / "events").glob("*.json")}
@@ -173,6 +181,7 @@ def test_a_start_and_an_end_each_go_to_one_function_and_a_stop_to_none(bus, sett
         "shutting-down": ["RevokeFunction"],
         "terminated": ["RevokeFunction"],
         **dict.fromkeys(["launch-hook", "terminate-hook"], ["GateFunction"] if "LifecycleHooks" in settings else []),
+        "spot-warning": ["SpotFunction"] if "SpotDrain" in settings else [],
         "stopping": [],
         "stopped": [],
         "sweep": [],
@@ -188,6 +197,13 @@ def test_an_end_is_retried_and_given_up_on_like_a_start():
     assert delivery("RevokeFunction") == delivery("GateFunction")
 
 
+@pytest.mark.parametrize(("extension", "is_refused"), [("", True), ("false", True), ("true", False)])
+def test_a_deploy_with_spot_drain_needs_the_extension(extension, is_refused):
+    said = refusals({"SpotDrain": "true", "SaltExtension": extension})
+    assert ["SaltExtension=true" in one for one in said] == [True] * is_refused
+    assert refusals({"SaltExtension": extension}) == []
+
+
 @pytest.mark.parametrize(
     ("parameters", "expected"),
     [
@@ -195,6 +211,7 @@ def test_an_end_is_retried_and_given_up_on_like_a_start():
         ({"MaxConcurrency": "5", "RevokeConcurrency": "3"}, {"GateFunction": "5", "RevokeFunction": "3"}),
         ({"RevokeConcurrency": "0"}, {"GateFunction": "2"}),
         ({"MaxConcurrency": "0"}, {}),
+        ({"SpotDrain": "true"}, {"GateFunction": "2", "RevokeFunction": "1"}),
     ],
     ids=str,
 )

@@ -51,9 +51,9 @@ def test_an_alarm_on_one_reason_lists_the_keys_with_that_reason(alarm):
 @pytest.mark.parametrize(
     ("parameters", "absent"),
     [
-        ({}, {"RoleLimitAlarm", "FailedStatesAlarm"}),
-        ({"SaltExtension": "true"}, {"FailedStatesAlarm"}),
-        ({"SaltExtension": "true", "LifecycleHooks": "salt-launch"}, set()),
+        ({}, {"RoleLimitAlarm", "FailedStatesAlarm", "SpotErrorsAlarm"}),
+        ({"SaltExtension": "true", "SpotDrain": "true"}, {"FailedStatesAlarm"}),
+        ({"SaltExtension": "true", "LifecycleHooks": "salt-launch"}, {"SpotErrorsAlarm"}),
     ],
 )
 def test_a_features_alarm_is_made_and_shown_only_with_its_setting(parameters, absent):

@@ -16,12 +16,12 @@ from rig.paths import ROOT
 from rig.shell import Shell
 from rig.template import DEFAULTS, MEMBER, TEMPLATE
 from tests.support import HOP, IRELAND, SHOP
-from tests.terraform import as_parameter, of_plan, of_template, snake
+from tests.terraform import as_parameter, as_variable, of_plan, of_template, snake
 from tests.test_deployment import CHOSEN, REQUIRED
-from tests.test_template import MISTAKES, USUAL
+from tests.test_template import MISTAKES, USUAL, listed
 
 MODULE, MEMBER_MODULE, EXAMPLE = "deploy/terraform", "deploy/terraform/member", "deploy/terraform/examples/fleet"
-FEATURES = {"GroupsParameter": "groups", "LifecycleHooks": "salt-launch,salt-drain"}
+FEATURES = {"GroupsParameter": "groups", "LifecycleHooks": "salt-launch,salt-drain", "SpotDrain": "true"}
 # Between them, these make each of the template's conditions both true and false.
 STACKS = {
     "defaults": REQUIRED,
@@ -33,7 +33,9 @@ STACKS = {
         "MaxConcurrency": "0",
         "GroupsParameter": "",
         "LifecycleHooks": "",
+        "SpotDrain": "false",
     },
+    "spot in one account": REQUIRED | {"SaltExtension": "true", "SpotDrain": "true"},
 }
 PLACED = {"MainAccount": SHOP, "MainRegion": IRELAND, "MainEventBus": "blue-members", "TrustedRoleArn": HOP}
 MEMBERS = {
@@ -62,16 +64,8 @@ def translated(cloud):
     return json.loads((cloud.root / "translated.json").read_text())
 
 
-def variables_of(module):
-    """Each with its type."""
-    return dict(re.findall(r'variable "(\w+)" {\n.*\n  type += (.*)', (ROOT / module / "variables.tf").read_text()))
-
-
 def plan(cloud, module, parameters, **variables):
-    types = variables_of(module)
-    for name, text in parameters.items():
-        is_list = types[snake(name)].startswith("list")
-        variables[snake(name)] = [item.strip() for item in text.split(",") if item] if is_list else text
+    variables |= {snake(name): as_variable(snake(name), text, module) for name, text in parameters.items()}
     if module == MODULE:
         variables = {"name": "blue", "function_zip": "../../function.zip", **variables}
     (cloud.root / "given.tfvars.json").write_text(json.dumps(variables))
@@ -93,7 +87,7 @@ def physical_names():
         "FailureQueue.Arn": arn % ("sqs", "blue-failures"),
     }
     names |= {"MemberBus.Name": "blue-members", "MemberBus.Arn": arn % ("events", "event-bus/blue-members")}
-    for function in ("Gate", "Revoke", "Sweep"):
+    for function in ("Gate", "Revoke", "Sweep", "Spot"):
         name = names[f"{function}Function"] = f"blue-{function.lower()}"
         names[f"{function}Function.Arn"] = arn % ("lambda", f"function:{name}")
     rules = {
@@ -101,9 +95,10 @@ def physical_names():
         "RevokeFunctionStateChange": "end",
         "HookRule": "hooks",
         "SweepFunctionSchedule": "sweep",
+        "SpotFunctionWarning": "spot",
     }
     names |= {f"{rule}.Arn": arn % ("events", f"rule/blue-{key}") for rule, key in rules.items()}
-    rules = {"MemberRule": "start", "MemberRevokeRule": "end", "MemberHookRule": "hooks"}
+    rules = {"MemberRule": "start", "MemberRevokeRule": "end", "MemberHookRule": "hooks", "MemberSpotRule": "spot"}
     names |= {f"{rule}.Arn": arn % ("events", f"rule/blue-members/blue-member-{key}") for rule, key in rules.items()}
     for alarm in (name for name in TEMPLATE["Resources"] if name.endswith("Alarm")):
         names |= {alarm: f"blue-{alarm}", f"{alarm}.Arn": arn % ("cloudwatch", f"alarm:blue-{alarm}")}
@@ -153,6 +148,31 @@ def test_each_bad_variable_is_refused_at_plan_time_by_name(cloud):
     # The organization's id is checked only once the accounts are right.
     names = [*map(snake, mistakes.keys() - {"OrganizationId"}), "name", "function_zip"]
     assert [name for name in names if f"var.{name}" not in str(refusal.value)] == []
+
+
+def refusal_of(cloud, parameters):
+    with pytest.raises(RuntimeError) as refusal:
+        plan(cloud, MODULE, REQUIRED | parameters)
+    return " ".join(str(refusal.value).split())
+
+
+def test_spot_drain_without_the_extension_is_refused_at_plan_time(cloud):
+    assert "spot_drain needs salt_extension = true" in refusal_of(cloud, {"SpotDrain": "true"})
+
+
+@pytest.mark.parametrize(
+    ("parameters", "way_out"),
+    [
+        ({"Accounts": listed("{:012}", 300)}, "accounts. Set it to organization, and name the accounts to leave out"),
+        (
+            {"Accounts": listed("{:012}", 100), "AllowedImages": listed("ami-{:017}", 100)},
+            "allowed_images. Use required_tags or groups_parameter",
+        ),
+    ],
+    ids=["300 accounts", "two lists that each fit"],
+)
+def test_settings_that_lambda_cannot_hold_are_refused_at_plan_time(cloud, parameters, way_out):
+    assert f"variables hold 4096. The longest is {way_out}" in refusal_of(cloud, parameters)
 
 
 def test_the_example_applies_is_then_settled_and_is_destroyed_but_for_its_log_which_a_new_apply_takes_up(cloud):

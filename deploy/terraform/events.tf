@@ -2,6 +2,7 @@
 
 locals {
   state_change = { source = ["aws.ec2"], detail-type = ["EC2 Instance State-change Notification"] }
+  spot_warning = { source = ["aws.ec2"], detail-type = ["EC2 Spot Instance Interruption Warning"] }
   lifecycle_action = {
     source      = ["aws.autoscaling"]
     detail-type = ["EC2 Instance-launch Lifecycle Action", "EC2 Instance-terminate Lifecycle Action"]
@@ -14,6 +15,7 @@ locals {
       end   = { function = "revoke", pattern = jsonencode(merge(local.state_change, { detail = { state = ["shutting-down", "terminated"] } })) }
     },
     local.has_hooks ? { hooks = { function = "gate", pattern = jsonencode(local.lifecycle_action) } } : {},
+    var.spot_drain ? { spot = { function = "spot", pattern = jsonencode(local.spot_warning) } } : {},
   )
 
   event_rules = merge(
@@ -47,7 +49,7 @@ resource "aws_cloudwatch_event_target" "this" {
   arn            = local.function_arns[each.value.function]
 
   retry_policy {
-    maximum_event_age_in_seconds = each.key == "sweep" ? 300 : 3600
+    maximum_event_age_in_seconds = local.functions[each.value.function].event_age
     # EventBridge's own default. The provider would send 0.
     maximum_retry_attempts = 185
   }

@@ -51,35 +51,62 @@ locals {
     SALTGATE_SALT_EXTENSION        = var.salt_extension
     SALTGATE_MAX_ROLE_LOSS         = var.max_role_loss
     SALTGATE_LIFECYCLE_HOOKS       = join(",", var.lifecycle_hooks)
+    SALTGATE_SPOT_DRAIN            = var.spot_drain
     SALTGATE_SALT_EVENTS           = var.salt_events
     SALTGATE_DRY_RUN               = var.dry_run
     SALTGATE_STACK_NAME            = var.name
   }
 
+  # Lambda measures the variables as JSON, in bytes. length() counts characters, so it is given Base64.
+  environment_json  = jsonencode({ for name, value in local.environment : name => tostring(value) })
+  environment_bytes = floor(length(replace(base64encode(local.environment_json), "=", "")) * 3 / 4)
+  setting_lengths   = { for name, value in local.environment : lower(trimprefix(name, "SALTGATE_")) => length(tostring(value)) }
+  longest_setting   = [for name, size in local.setting_lengths : name if size == max(values(local.setting_lengths)...)][0]
+  ways_to_shorten = {
+    accounts          = "Set it to organization, and name the accounts to leave out in excluded_accounts."
+    excluded_accounts = "Name the accounts to watch in accounts instead."
+    protected_minions = "Use globs, such as db-*."
+    allowed_vpcs      = "Use required_tags or groups_parameter instead."
+    allowed_images    = "Use required_tags or groups_parameter instead."
+    allowed_profiles  = "Use required_tags or groups_parameter instead."
+  }
+
   # A concurrency of -1 reserves nothing, where 0 would switch the function off.
-  functions = {
+  every_function = {
     gate = {
       description = "Waits for a new EC2 instance's Salt minion key, and accepts it."
       memory      = 128
       concurrency = var.max_concurrency > 0 ? var.max_concurrency : -1
       environment = {}
-      is_retried  = true
+      event_age   = 3600
+      retries     = 2
     }
     revoke = {
       description = "Revokes a Salt minion's key when its EC2 instance ends."
       memory      = 128
       concurrency = var.max_concurrency > 0 && var.revoke_concurrency > 0 ? var.revoke_concurrency : -1
       environment = { SALTGATE_KEY_WAIT = "0s" }
-      is_retried  = true
+      event_age   = 3600
+      retries     = 2
     }
     sweep = {
       description = "Settles every Salt minion key on a schedule, and takes an operator's commands."
       memory      = 256
       concurrency = -1
       environment = {}
-      is_retried  = false
+      event_age   = 300
+      retries     = 0
+    }
+    spot = {
+      description = "Starts a Salt minion's drain when its EC2 instance gets a Spot interruption warning."
+      memory      = 128
+      concurrency = -1
+      environment = {}
+      event_age   = 180
+      retries     = 1
     }
   }
+  functions = { for key, one in local.every_function : key => one if key != "spot" || var.spot_drain }
 }
 
 resource "aws_lambda_function" "this" {
@@ -117,6 +144,17 @@ resource "aws_lambda_function" "this" {
     }
   }
 
+  lifecycle {
+    precondition {
+      condition = local.environment_bytes <= 4096
+      error_message = join(" ", [
+        "The settings take ${local.environment_bytes} bytes, and a Lambda function's variables hold 4096.",
+        "The longest is ${local.longest_setting}.",
+        lookup(local.ways_to_shorten, local.longest_setting, "Shorten it."),
+      ])
+    }
+  }
+
   # Lambda checks the rights for the network and the failure queue when it is given those.
   depends_on = [aws_iam_role_policy.this]
 }
@@ -125,11 +163,11 @@ resource "aws_lambda_function_event_invoke_config" "this" {
   for_each = local.functions
 
   function_name                = aws_lambda_function.this[each.key].function_name
-  maximum_event_age_in_seconds = each.value.is_retried ? 3600 : 300
-  maximum_retry_attempts       = each.value.is_retried ? 2 : 0
+  maximum_event_age_in_seconds = each.value.event_age
+  maximum_retry_attempts       = each.value.retries
 
   dynamic "destination_config" {
-    for_each = each.value.is_retried ? [true] : []
+    for_each = each.value.retries > 0 ? [true] : []
 
     content {
       on_failure {

@@ -44,6 +44,17 @@ locals {
         "The log group ${aws_cloudwatch_log_group.this.name} has the error.",
       ])
     }
+    SpotErrorsAlarm = {
+      when       = var.spot_drain
+      namespace  = "AWS/Lambda"
+      metric     = "Errors"
+      dimensions = { FunctionName = var.spot_drain ? aws_lambda_function.this["spot"].function_name : "" }
+      description = join(" ", [
+        "saltgate failed to handle a Spot interruption warning, so its instance may have ended without a drain.",
+        "To find the cause, run `saltgate --stack ${var.name} doctor`.",
+        "The log group ${aws_cloudwatch_log_group.this.name} has the error.",
+      ])
+    }
     NoSweepAlarm = {
       metric       = "Sweeps"
       dimensions   = { Stack = var.name }
@@ -63,7 +74,7 @@ locals {
       dimensions = { QueueName = aws_sqs_queue.failures.name }
       statistic  = "Maximum"
       description = join(" ", [
-        "An EC2 event could not be handled, so a key may not have been accepted or revoked.",
+        "An EC2 event could not be handled, so a key may not have been accepted or revoked, or a Spot instance not drained.",
         "To find the cause, run `saltgate --stack ${var.name} doctor`.",
         "To catch up, run `saltgate --stack ${var.name} sweep`.",
         "The alarm stays on until you delete the event from the SQS queue ${aws_sqs_queue.failures.name}.",
@@ -155,8 +166,9 @@ resource "aws_cloudwatch_metric_alarm" "this" {
 resource "aws_cloudwatch_metric_alarm" "stuck_key" {
   alarm_name = "${var.name}-StuckKeyAlarm"
   alarm_description = join(" ", [
-    "A live instance's key has been left pending for a quarter of an hour, so its minion cannot join.",
-    "To see which key, why, and the command that settles it, run `saltgate --stack ${var.name} status`.",
+    "For a quarter of an hour a minion has been unable to join.",
+    "Its key is left pending, or its instance has waited on a launch hook for longer than KeyWait without a key.",
+    "To see which one, why, and the command that settles it, run `saltgate --stack ${var.name} status`.",
   ])
   evaluation_periods  = 3
   comparison_operator = "GreaterThanThreshold"

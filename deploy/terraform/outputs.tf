@@ -13,6 +13,11 @@ output "sweep_function" {
   value       = aws_lambda_function.this["sweep"].function_name
 }
 
+output "spot_function" {
+  description = "The name of the function that takes Spot interruption warnings, or null without spot_drain."
+  value       = var.spot_drain ? aws_lambda_function.this["spot"].function_name : null
+}
+
 output "failure_queue_url" {
   description = "The queue of events that could not be delivered or handled."
   value       = aws_sqs_queue.failures.url

@@ -36,8 +36,9 @@ variable "salt_api_urls" {
   nullable    = false
 
   validation {
-    condition     = length(var.salt_api_urls) > 0 && alltrue([for one in var.salt_api_urls : can(regex("(?i)^https?://[^\\s,@?#]+$", one))])
-    error_message = "salt_api_urls must list one or more https:// or http:// URLs, without a login, ? or #."
+    # The host is a name, an IPv4 address or an IPv6 address, and the port is at most 65535.
+    condition     = length(var.salt_api_urls) > 0 && alltrue([for one in var.salt_api_urls : can(regex("(?i)^https?://(([\\w-]+\\.)*[a-z][\\w-]*\\.?|((25[0-5]|(2[0-4]|1[0-9]|[1-9])?[0-9])\\.){3}(25[0-5]|(2[0-4]|1[0-9]|[1-9])?[0-9])|\\[([0-9a-f]{1,4}(:[0-9a-f]{1,4}){7}|([0-9a-f]{1,4}(:[0-9a-f]{1,4}){0,3})?::([0-9a-f]{1,4}(:[0-9a-f]{1,4}){0,2})?)\\])(:([1-5]?[0-9]{1,4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[^\\s,@?#]*)?$", one))])
+    error_message = "salt_api_urls must list one or more URLs such as https://salt.example.com:8443, without a login, ? or #."
   }
 
   validation {
@@ -117,7 +118,7 @@ variable "max_role_loss" {
   }
 }
 
-# Auto Scaling
+# Auto Scaling and Spot
 
 variable "lifecycle_hooks" {
   description = "The names of the Auto Scaling lifecycle hooks to answer, once Salt has configured or drained an instance."
@@ -126,8 +127,20 @@ variable "lifecycle_hooks" {
   nullable    = false
 
   validation {
-    condition     = alltrue([for one in var.lifecycle_hooks : can(regex("^[\\w/-]+$", one))])
+    condition     = alltrue([for one in var.lifecycle_hooks : can(regex("^[\\w/-]{1,255}$", one))])
     error_message = "lifecycle_hooks must list names of lifecycle hooks, such as salt-launch."
+  }
+}
+
+variable "spot_drain" {
+  description = "Run the master's drain states on a minion whose instance gets a Spot interruption warning. It needs salt_extension."
+  type        = bool
+  default     = false
+  nullable    = false
+
+  validation {
+    condition     = !var.spot_drain || var.salt_extension
+    error_message = "spot_drain needs salt_extension = true, since the extension runs the drain states."
   }
 }
 
@@ -140,8 +153,16 @@ variable "minion_id_templates" {
   nullable    = false
 
   validation {
-    condition     = length(var.minion_id_templates) > 0 && alltrue([for one in var.minion_id_templates : can(regex("^([\\w.*@-]|\\{[^{}]+\\})+$", one))])
-    error_message = "minion_id_templates must list one or more templates such as web-{instance_id}."
+    condition     = length(var.minion_id_templates) > 0 && alltrue([for one in var.minion_id_templates : length(one) <= 400 && can(regex("^([\\w.*-]|\\{ *(instance_(id|hex)|private_(dns|host|ip|ip_dashed)|public_dns|account|az|region|tag: *[^\\s{},*][^\\n{},*]*) *\\})+(@[0-9]{12})?$", one))])
+    error_message = "minion_id_templates must list one or more templates such as web-{instance_id}. The placeholders are {instance_id} {instance_hex} {private_dns} {private_host} {private_ip} {private_ip_dashed} {public_dns} {tag:Key} {account} {az} {region}."
+  }
+
+  validation {
+    condition = alltrue([
+      for one in var.minion_id_templates :
+      can(regex(strcontains(one, "*") ? "\\{ *instance_|^(\\*|\\{[^}]*\\})*[\\w.-]" : "\\{ *[ipt]", one))
+    ])
+    error_message = "Each of minion_id_templates needs a placeholder that tells instances apart, such as {instance_id} or {tag:Name}. One with a * needs an instance id, or text as in EC2AMAZ-*."
   }
 }
 
@@ -183,8 +204,8 @@ variable "admission_window" {
   nullable    = false
 
   validation {
-    condition     = can(regex("(?i)^(( *[0-9.]+ *[hms][a-z]*)* *|PT[0-9.HMS]+)$", var.admission_window))
-    error_message = "admission_window must be a duration such as 90s, 5m or 2h."
+    condition     = can(regex("^( *([0-9]{1,5} ?h(ours?|rs?)? ?)?([0-9]{1,5} ?m(in(ute)?s?)? ?)?([0-9]{1,8} ?s(ec(ond)?s?)?)? *|[0-9]{1,5}\\.[0-9]{1,5}[hms]|PT[0-9]{1,5}(H([0-9]{1,5}M)?([0-9]{1,5}S)?|M([0-9]{1,5}S)?|S))$", var.admission_window))
+    error_message = "admission_window must be a duration such as 90s, 5m or 1h30m."
   }
 }
 
@@ -195,8 +216,8 @@ variable "key_wait" {
   nullable    = false
 
   validation {
-    condition     = can(regex("(?i)^(( *[0-9.]+ *[hms][a-z]*)* *|PT[0-9.HMS]+)$", var.key_wait))
-    error_message = "key_wait must be a duration such as 90s, 5m or 2h."
+    condition     = can(regex("^( *([0-9]{1,5} ?h(ours?|rs?)? ?)?([0-9]{1,5} ?m(in(ute)?s?)? ?)?([0-9]{1,8} ?s(ec(ond)?s?)?)? *|[0-9]{1,5}\\.[0-9]{1,5}[hms]|PT[0-9]{1,5}(H([0-9]{1,5}M)?([0-9]{1,5}S)?|M([0-9]{1,5}S)?|S))$", var.key_wait))
+    error_message = "key_wait must be a duration such as 90s, 5m or 1h30m."
   }
 }
 
@@ -219,8 +240,8 @@ variable "protected_minions" {
   nullable    = false
 
   validation {
-    condition     = alltrue([for one in var.protected_minions : can(regex("^([\\w.*?\\]!{}-]|\\[\\^?)+$", one))])
-    error_message = "protected_minions must list globs such as salt-* or db?."
+    condition     = alltrue([for one in var.protected_minions : can(regex("^([\\w.*?-]|\\[[!^]?([\\w.]|0-[0-9]|1-[1-9]|2-[2-9]|3-[3-9]|4-[4-9]|5-[5-9]|6-[6-9]|7-[7-9]|8-9|a-[a-z]|A-[A-Z])+-?\\])+$", one))])
+    error_message = "protected_minions must list globs such as salt-* or db[1-3], without braces. A range of letters starts at a, so write [bcd] for [b-d]."
   }
 
   validation {
@@ -278,12 +299,27 @@ variable "required_tags" {
   nullable    = false
 
   validation {
-    condition     = alltrue([for one in var.required_tags : can(regex("^[^=,\\s\\\"'{][^=,]*(=[^,*]*)?$", one))])
-    error_message = "required_tags must list tags such as Salt=yes, or Team alone for any value, without commas or *."
+    condition     = alltrue([for one in var.required_tags : can(regex("^[^\\s,\\xa0][^\\t\\n\\r,\\xa0]*$", one))])
+    error_message = "required_tags must list tags such as Salt=yes, or Team alone for any value, without commas."
   }
 
   validation {
-    condition     = !can(regex("^(Key=[^,]+,Value=|Name=tag:[^,]+,Values=)", join(",", var.required_tags)))
+    condition     = !anytrue([for one in var.required_tags : can(regex("^(tag:|!|([^=]*= *)?[\"'{\\[=]|[^=]*[\"'}!] *(=|$))|[\"'}] *$", one))])
+    error_message = "required_tags takes no quotes, braces, tag: or !. Write Salt=yes, or Team alone for any value."
+  }
+
+  validation {
+    condition     = !anytrue([for one in var.required_tags : can(regex("^[^=]*=(.*[*|]| *(;|[^ ].*[; ]).*=)", one))])
+    error_message = "Each of required_tags is one tag with one exact value, without * or |. The key alone allows any value."
+  }
+
+  validation {
+    condition     = length(distinct([for one in var.required_tags : trimspace(split("=", one)[0])])) == length(var.required_tags)
+    error_message = "required_tags must have each key once, since an instance needs all of them."
+  }
+
+  validation {
+    condition     = !alltrue([for word in ["Key|Name", "Values?"] : can(regex("(?i)(^|,)(${word}) *=", join(",", var.required_tags)))])
     error_message = "required_tags does not take the AWS CLI's spelling. Write Salt=yes for Key=Salt,Value=yes."
   }
 }
@@ -319,7 +355,7 @@ variable "allowed_profiles" {
   nullable    = false
 
   validation {
-    condition     = alltrue([for one in var.allowed_profiles : can(regex("^([\\w.+=@-]+|arn:[^,]+:instance-profile/[^,]+)$", one))])
+    condition     = alltrue([for one in var.allowed_profiles : can(regex("^([\\w.+=@-]+|arn:[^\\s,]+:instance-profile/[^\\s,]+)$", one))])
     error_message = "allowed_profiles must list names or ARNs of instance profiles (not of roles)."
   }
 }
@@ -410,8 +446,8 @@ variable "external_id" {
   nullable    = false
 
   validation {
-    condition     = can(regex("^([\\w+=,.@:/-]{2,})?$", var.external_id))
-    error_message = "external_id must be empty, or at least 2 letters, digits or _+=,.@:/-."
+    condition     = can(regex("^([\\w+=,.@:/-]{2,})?$", var.external_id)) && length(var.external_id) <= 1224
+    error_message = "external_id must be empty, or 2 to 1,224 letters, digits or _+=,.@:/-."
   }
 }
 

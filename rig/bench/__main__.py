@@ -27,6 +27,7 @@ from rig.bench.rows import (
     revoke,
     scopes,
     single,
+    spot,
     start,
     sweep,
 )
@@ -46,6 +47,7 @@ ROWS = {
     "start": start.measure,
     "boot": boot.measure,
     "hooks": hooks.measure,
+    "spot": spot.measure,
     "junk": junk.measure,
     "scopes": scopes.measure,
     "sweep": sweep.measure,

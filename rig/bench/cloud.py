@@ -55,11 +55,13 @@ class Instance:
     tags: dict[str, str] = field(default_factory=dict)
     proof: str | None = None
     """The fingerprint on its console."""
+    is_spot: bool = False
 
     def xml(self) -> str:
         tags = "".join(f"<item><key>{key}</key><value>{value}</value></item>" for key, value in self.tags.items())
         dns = f"ip-{self.ip.replace('.', '-')}.ec2.internal"
         state = {"state": self.state, "code": STATE_CODES[self.state]}
+        state["lifecycle"] = "<instanceLifecycle>spot</instanceLifecycle>" if self.is_spot else ""
         return RECORD.format(hex=self.id[2:], ip=self.ip, dns=dns, launched=self.launched, tags=tags, **state)
 
     def filtered_by(self, name: str) -> str | None:
@@ -214,9 +216,13 @@ def running(instance_id: str, scope: Scope = HOME) -> dict[str, Any]:
     return _event(instance_id, "running", scope)
 
 
-def _event(instance_id: str, state: str, scope: Scope) -> dict[str, Any]:
-    """As EventBridge would send it now."""
-    sample = (ROOT / f"events/{state}.json").read_text().replace(ACCOUNT, scope.account).replace(REGION, scope.region)
+def spot_warning(instance_id: str) -> dict[str, Any]:
+    return _event(instance_id, "spot-warning", HOME)
+
+
+def _event(instance_id: str, name: str, scope: Scope) -> dict[str, Any]:
+    """The sample of that name, as EventBridge would send it now."""
+    sample = (ROOT / f"events/{name}.json").read_text().replace(ACCOUNT, scope.account).replace(REGION, scope.region)
     event = json.loads(sample.replace(json.loads(sample)["detail"]["instance-id"], instance_id))
     return {**event, "id": str(uuid.uuid4()), "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
 

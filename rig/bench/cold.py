@@ -44,12 +44,7 @@ def invoke_cold(
 
     def answer(request: Request) -> Reply | None:
         if request.path.endswith("/next"):
-            headers = {
-                "Lambda-Runtime-Aws-Request-Id": "bench",
-                "Lambda-Runtime-Deadline-Ms": str(int((time.time() + 600) * 1000)),
-                "Lambda-Runtime-Invoked-Function-Arn": "arn:aws:lambda:us-east-1:123456789012:function:bench",
-            }
-            return Reply(200, json.dumps(event).encode(), headers)
+            return invocation(event)
         replies.append((time.monotonic(), json.loads(request.body)))
         # Left unanswered, the process stays as it is while its meters are read.
         measured.wait(TIMEOUT)
@@ -79,6 +74,16 @@ def invoke_cold(
         finally:
             process.stop()
             measured.set()
+
+
+def invocation(event: Json) -> Reply:
+    """The runtime API's answer to a process that asks for its next event."""
+    headers = {
+        "Lambda-Runtime-Aws-Request-Id": "bench",
+        "Lambda-Runtime-Deadline-Ms": str(int((time.time() + 600) * 1000)),
+        "Lambda-Runtime-Invoked-Function-Arn": "arn:aws:lambda:us-east-1:123456789012:function:bench",
+    }
+    return Reply(200, json.dumps(event).encode(), headers)
 
 
 def succeeded(reply: Json) -> Json:

@@ -50,6 +50,7 @@
         </item>
       </blockDeviceMapping>
       <virtualizationType>hvm</virtualizationType>
+      {lifecycle}
       <clientToken>5d0c6f3a-7b1e-4c92-a8d4-{hex}</clientToken>
       <tagSet>
         <item><key>Name</key><value>production-web</value></item>

@@ -4,7 +4,8 @@ import os
 import re
 import sysconfig
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +14,8 @@ import yaml
 from rig.bench import usage
 from rig.extension import FUNCTIONS
 from rig.master import Master
-from rig.paths import ROOT
+from rig.paths import ROOT, salt_program
+from rig.process import Process
 from rig.publisher import Publisher
 from rig.salt_config import Config, write_config
 from rig.wait import wait_until
@@ -52,6 +54,17 @@ class MeteredMaster(Master):
     def react_with(self, style: str) -> None:
         """Chooses the runner. Salt renders the reaction anew for each event."""
         self._reaction.write_text((BASELINES / "reactor.sls").read_text().replace("STYLE", style))
+
+    @contextmanager
+    def stand_in_minions(self, seconds: float) -> Iterator[Process]:
+        """They answer every job, and their states take `seconds`."""
+        command = [salt_program("python"), "-m", "rig.bench.stand_in_minions", self.config_dir / "master", seconds]
+        minions = Process([*map(str, command)], {"PYTHONPATH": str(ROOT)})
+        try:
+            minions.wait_until(lambda: "ready" in minions.stdout, "a connection to the event bus")
+            yield minions
+        finally:
+            minions.stop()
 
     @property
     def cpu(self) -> float:

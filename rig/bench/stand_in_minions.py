@@ -1,6 +1,7 @@
 """Runs in Salt's venv: answers a master's jobs for more minions than one machine can run.
 
-It hears each job on the master's bus, and writes the minions' results straight into the job cache.
+It hears each job on the master's bus, and writes the minions' results straight into the job cache. For each
+minion that is sent states, it prints the id and the time.
 """
 
 import sys
@@ -30,6 +31,7 @@ def serve(config: str, seconds: str) -> None:
             event = bus.get_event(wait=0.2, tag="salt/job/*/new", match_type="fnmatch")
             for minion_id in event["minions"] if event else []:
                 if event["fun"].startswith("state."):
+                    print(minion_id, time.time(), flush=True)
                     running.setdefault(minion_id, (event, time.time() + float(seconds)))
                 else:
                     answer(minion_id, event, [{"fun": "state.highstate"}] if minion_id in running else [])

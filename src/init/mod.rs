@@ -12,6 +12,7 @@ mod show;
 mod tests;
 mod tfvars;
 mod user_data;
+mod variables;
 mod wanted;
 
 use std::{

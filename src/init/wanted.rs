@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{config::Config, setup_file::SetupFile};
+use super::{config::Config, setup_file::SetupFile, variables};
 use crate::{
     model::{Fallible, Fault, Kind, StackName, quoted, resource_id},
     settings::{Given, Settings, items_of},
@@ -105,6 +105,7 @@ impl Wanted {
             config.set_parameter("SecurityGroupIds", &options.security_group_ids.join(","));
         }
         options.alarm_topic_arn.iter().for_each(|arn| config.set_parameter("AlarmTopicArn", arn));
+        variables::check_size(&config, &stack)?;
         Ok(Self { setup, stack, settings, before, config })
     }
 

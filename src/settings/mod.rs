@@ -121,7 +121,11 @@ fn rules(given: &Given) -> Fallible<Rules> {
         return Err(given.refuse("Receipts", "false", expected));
     }
     if rules.spot_drain && !rules.salt_extension {
-        return Err(given.refuse("SpotDrain", "true", "false, or else SaltExtension=true, since the extension runs the states"));
+        return Err(given.refuse(
+            "SpotDrain",
+            "true",
+            "false, or else SaltExtension=true, since the extension runs the states",
+        ));
     }
     Ok(rules)
 }

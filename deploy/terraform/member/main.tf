@@ -16,6 +16,7 @@ locals {
   bus_arn    = "arn:${local.partition}:events:${var.main_region}:${var.main_account}:event-bus/${var.main_event_bus}"
 
   state_change = { source = ["aws.ec2"], detail-type = ["EC2 Instance State-change Notification"] }
+  spot_warning = { source = ["aws.ec2"], detail-type = ["EC2 Spot Instance Interruption Warning"] }
   lifecycle_action = {
     source      = ["aws.autoscaling"]
     detail-type = ["EC2 Instance-launch Lifecycle Action", "EC2 Instance-terminate Lifecycle Action"]
@@ -32,6 +33,11 @@ locals {
       when        = local.forwards && length(var.lifecycle_hooks) > 0
       description = "Forwards Auto Scaling's lifecycle actions to saltgate."
       pattern     = jsonencode(local.lifecycle_action)
+    }
+    forward-spot = {
+      when        = local.forwards && var.spot_drain
+      description = "Forwards Spot interruption warnings to saltgate."
+      pattern     = jsonencode(local.spot_warning)
     }
   }
   wanted_rules = { for key, rule in local.rules : key => rule if rule.when }

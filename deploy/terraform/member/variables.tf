@@ -150,3 +150,10 @@ variable "lifecycle_hooks" {
     error_message = "lifecycle_hooks must list names of lifecycle hooks, such as salt-launch."
   }
 }
+
+variable "spot_drain" {
+  description = "As in the saltgate stack."
+  type        = bool
+  default     = false
+  nullable    = false
+}

@@ -15,8 +15,6 @@ from rig.bench.rows.launches import Meter, launch_all
 from rig.bench.slots import Slots
 from rig.bench.stage import Stage
 from rig.minion import Minion
-from rig.paths import ROOT, salt_program
-from rig.process import Process
 from rig.wait import wait_until
 
 SAMPLES, LAUNCHES = 7, 300
@@ -50,24 +48,22 @@ def _real_minion(stage: Stage) -> Result:
 
 
 def _scale_out(stage: Stage) -> Iterator[Result]:
-    command = [salt_program("python"), "-m", "rig.bench.stand_in_minions", stage.master.config_dir / "master"]
-    minions = Process([*map(str, command), str(STATES)], {"PYTHONPATH": str(ROOT)})
-    try:
-        minions.wait_until(lambda: "ready" in minions.stdout, "a connection to the event bus")
-        with stage.warm_functions(2, **SETTINGS) as functions, closing(Slots(functions)) as slots:
-            stage.reset()
-            group, meter = stage.cloud.auto_scaling.add(*HOME, "web"), Meter(stage, "scale-out")
+    with (
+        stage.master.stand_in_minions(STATES),
+        stage.warm_functions(2, **SETTINGS) as functions,
+        closing(Slots(functions)) as slots,
+    ):
+        stage.reset()
+        group, meter = stage.cloud.auto_scaling.add(*HOME, "web"), Meter(stage, "scale-out")
 
-            def announce(instance_id: str) -> None:
-                slots.send(running(instance_id))
-                slots.send(group.launch(instance_id))
+        def announce(instance_id: str) -> None:
+            slots.send(running(instance_id))
+            slots.send(group.launch(instance_id))
 
-            pending = launch_all(stage, LAUNCHES, announce)
-            with suppress(TimeoutError):
-                wait_until(lambda: len(group.left_at) == len(pending), "every launch to continue", GRACE)
-            load, calls = meter.read(), stage.cloud.auto_scaling_calls.copy()
-    finally:
-        minions.stop()
+        pending = launch_all(stage, LAUNCHES, announce)
+        with suppress(TimeoutError):
+            wait_until(lambda: len(group.left_at) == len(pending), "every launch to continue", GRACE)
+        load, calls = meter.read(), stage.cloud.auto_scaling_calls.copy()
     done, lookups = len(group.left_at), calls["DescribeAutoScalingInstances"]
     yield Result("scale-out: continued with no sweep", f"{done} of {len(pending)}", "", "all", done == len(pending))
     delays = [left - pending[instance_id] - STATES for instance_id, left in group.left_at.items()]
