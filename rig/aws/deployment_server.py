@@ -39,7 +39,9 @@ def _create_resource(name: str, resource: dict[str, Any], stack: Any, *args: Any
     elif resource["Type"] == "AWS::Lambda::Function":
         # moto drops the function's log group, by which `sam logs` finds the lines.
         function: Any = _create(name, resource, stack, *args, **kwargs)
-        function.logging_config = parsing.clean_json(resource["Properties"]["LoggingConfig"], stack)
+        # It is None under a false condition.
+        if function:
+            function.logging_config = parsing.clean_json(resource["Properties"]["LoggingConfig"], stack)
         return function
     elif resource["Type"] not in _ONLY_NAMED:
         return _create(name, resource, stack, *args, **kwargs)
