@@ -26,6 +26,7 @@ Metadata:
 
 # A pattern passes only what saltgate can read. The settings also share Lambda's 4 KB of variables, and CloudFormation
 # cannot add up their lengths, so each list's MaxLength is the room that the usual values of the others leave.
+# The patterns are Java's, where a group that is repeated for each character of a long list overflows the stack: hence ++.
 Parameters:
   SaltApiUrls:
     Type: String
@@ -56,7 +57,7 @@ Parameters:
     Default: "{instance_id}"
     # The second look-ahead asks each template for an instance id, or another placeholder that tells instances apart and
     # no *, or a * and some text.
-    AllowedPattern: ' *((?![^,]{401})(?=[^,]*\{ *instance_|[^,*]*\{ *[pt][^,*]*(,|$)|(?=[^,]*\*)(\*|\{[^}]*\})*[\w.-])([\w.*-]|\{ *(instance_(id|hex)|private_(dns|host|ip|ip_dashed)|public_dns|account|az|region|tag: *[^\s{},*][^\n{},*]*) *\})+(@[0-9]{12})? *(,[ ,]*|$))*'
+    AllowedPattern: ' *((?![^,]{401})(?=[^,]*\{ *instance_|[^,*]*\{ *[pt][^,*]*(,|$)|(?=[^,]*\*)(\*|\{[^}]*\})*[\w.-])([\w.*-]++|\{ *(instance_(id|hex)|private_(dns|host|ip|ip_dashed)|public_dns|account|az|region|tag: *[^\s{},*][^\n{},*]*) *\})+(@[0-9]{12})? *(,[ ,]*|$))*'
     MaxLength: 2800
     ConstraintDescription: must be templates such as web-{instance_id} or EC2AMAZ-*, separated by commas. Each needs one of {instance_id} {instance_hex} {private_dns} {private_host} {private_ip} {private_ip_dashed} {public_dns} {tag:Key}, or text and a *, and may also have {account} {az} {region}. It can have at most 2,800 characters
     Description: The shapes that minion ids have, such as {tag:Name}-{instance_id}. Comma-separated.
@@ -128,7 +129,7 @@ Parameters:
     Type: String
     Default: ""
     # The look-ahead refuses the mark of a regular expression: .* at the start, or after - or _. A range must run upwards.
-    AllowedPattern: '(?s)(?!(.*[-_,\n])?\s*\.\*)\s*(([\w.*?-]|\[[!^]?([\w.]|0-[0-9]|1-[1-9]|2-[2-9]|3-[3-9]|4-[4-9]|5-[5-9]|6-[6-9]|7-[7-9]|8-9|a-[a-z]|A-[A-Z])+-?\])+[ \t\r]*([,\n][\s,]*|$))*'
+    AllowedPattern: '(?s)(?!(.*[-_,\n])?\s*\.\*)\s*(([\w.*?-]++|\[[!^]?([\w.]|0-[0-9]|1-[1-9]|2-[2-9]|3-[3-9]|4-[4-9]|5-[5-9]|6-[6-9]|7-[7-9]|8-9|a-[a-z]|A-[A-Z])+-?\])+[ \t\r]*([,\n][\s,]*|$))*'
     MaxLength: 2800
     ConstraintDescription: must be empty, or globs without quotes or braces, separated by commas, such as salt-*,db[1-3]. A range of letters starts at a, so write [bcd] for [b-d]. Regular expressions and Salt matchers are not read, so write vault-* for ^vault-.* or E@vault-.*. It can have at most 2,800 characters. For more, use globs in place of names
     Description: Globs for the minion ids whose keys are never changed. Comma-separated.
