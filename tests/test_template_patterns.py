@@ -11,7 +11,7 @@ from rig.process import Process
 from rig.saltgate import Saltgate
 from rig.template import DEFAULTS, PARAMETERS, TEMPLATE, allows, resolve
 from tests.support import variable
-from tests.terraform import as_variable, snake
+from tests.terraform import as_parameter, as_variable, snake
 
 VARIABLES = TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]
 SETTINGS = [name for name in PARAMETERS if variable(name) in VARIABLES]
@@ -78,17 +78,21 @@ BAD = {
 }
 
 
+def good(name):
+    return GOOD.get(name) or PARAMETERS[name].get("AllowedValues") or [DEFAULTS[name]]
+
+
 def near_misses(name):
     """Marks by themselves, and each good value with one character missing or doubled."""
-    values = {",", "*", "-1", "TRUE"}
-    for good in GOOD.get(name, [DEFAULTS[name]]):
-        places = range(len(good)) if len(good) < 100 else []
-        values |= {good[:at] + good[at] * times + good[at + 1 :] for at in places for times in (0, 2)}
+    values = {",", "*", "-1", "1.5", "9" * 30, "TRUE"}
+    for text in good(name):
+        places = range(len(text)) if len(text) < 100 else []
+        values |= {text[:at] + text[at] * times + text[at + 1 :] for at in places for times in (0, 2)}
     return sorted(values - {""})
 
 
 def candidates(name):
-    return [*GOOD.get(name, []), *PARAMETERS[name].get("AllowedValues", []), *BAD.get(name, []), *near_misses(name)]
+    return [*good(name), *BAD.get(name, []), *near_misses(name)]
 
 
 @cache
@@ -106,7 +110,7 @@ def module_passes(folder, name, values):
     (folder / "module").mkdir()
     (folder / "module/main.tf").write_text("".join(blocks[one] for one in [snake(name), *others]))
     for number, value in enumerate(values):
-        call = {"source": "./module", snake(name): as_variable(snake(name), value), **dict.fromkeys(others, True)}
+        call = {"source": "./module", snake(name): value, **dict.fromkeys(others, True)}
         (folder / f"{number}.tf.json").write_text(json.dumps({"module": {f"m{number}": call}}))
     env = {"HOME": str(folder)}
     assert Process([tofu(), "get"], env, folder=folder).wait(240) == 0
@@ -117,20 +121,23 @@ def module_passes(folder, name, values):
     return [value for number, value in enumerate(values) if number not in refused]
 
 
-def assert_sound(name, passed):
-    assert [value for value in passed if not binary_takes(name, value)] == []
-    assert [value for value in GOOD.get(name, []) if value not in passed] == []
-
-
 @pytest.mark.parametrize("name", SETTINGS)
 def test_the_binary_takes_what_the_stack_passes(name):
-    assert_sound(name, [value for value in candidates(name) if allows(name, value)])
+    assert [value for value in candidates(name) if allows(name, value) and not binary_takes(name, value)] == []
+    assert [value for value in good(name) if not allows(name, value)] == []
 
 
 # Terraform's own types see to the switches.
 @pytest.mark.parametrize("name", [name for name in SETTINGS if DEFAULTS[name] not in ("true", "false")])
 def test_the_binary_takes_what_the_module_passes(tmp_path, name):
-    assert_sound(name, module_passes(tmp_path, name, candidates(name)))
+    # It also sees to it that a count is a number.
+    texts = [text for text in candidates(name) if not DEFAULTS[name].isdigit() or re.fullmatch(r"[-.0-9]+", text)]
+    values = [as_variable(snake(name), text) for text in texts]
+    # The module joins a list with commas, so an item with a comma in it would be read as two.
+    values += [[text] for text in texts if "," in text and isinstance(values[0], list)]
+    passed = module_passes(tmp_path, name, values)
+    assert [value for value in passed if not binary_takes(name, as_parameter(value))] == []
+    assert [text for text in good(name) if as_variable(snake(name), text) not in passed] == []
 
 
 @pytest.mark.parametrize("name", BAD)
