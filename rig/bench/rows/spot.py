@@ -52,6 +52,7 @@ def _spot_fleet(stage: Stage, minions: Process) -> list[str]:
     for event in (SWEEP, spot_warning(first)):
         invoke_cold([saltgate_binary()], stage.saltgate(**SETTINGS).env, event)
     wait_until(lambda: _drains(minions), "the first drain to start", 30)
+    stage.master.settle()
     return fleet
 
 
