@@ -8,7 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -341,13 +341,19 @@ class Aws:
         """Denies every call to that account, as when it lacks the role."""
         self._endpoint.hooks.append(lambda call: call.error("AccessDenied", 403) if call.account == account else None)
 
+    def ec2_hanging(self, where: Callable[[AwsCall], bool]) -> AbstractContextManager[list[AwsCall]]:
+        return self._hanging(lambda call: call.service == "ec2" and where(call))
+
+    def auto_scaling_hanging(self) -> AbstractContextManager[list[AwsCall]]:
+        return self._hanging(lambda call: call.service == "autoscaling")
+
     @contextmanager
-    def ec2_hanging(self, where: Callable[[AwsCall], bool]) -> Iterator[list[AwsCall]]:
+    def _hanging(self, where: Callable[[AwsCall], bool]) -> Iterator[list[AwsCall]]:
         """Gives the calls that hang. They are answered once the block ends."""
         hung, over = [], threading.Event()
 
         def hook(call: AwsCall) -> None:
-            if call.service == "ec2" and where(call) and not over.is_set():
+            if where(call) and not over.is_set():
                 hung.append(call)
                 over.wait()
 

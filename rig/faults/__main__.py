@@ -11,6 +11,7 @@ from functools import partial
 
 from rig.aws import Aws
 from rig.faults.fleet import FIRST, SECOND
+from rig.faults.minions import MASTER_SETTINGS
 from rig.faults.seed import Outcome, play
 from rig.master import Master
 from rig.narration import narrate, say
@@ -48,7 +49,8 @@ def _play_on(share: tuple[str, Sequence[int]]) -> list[int]:
     backend, seeds = share
     extension, dirty = backend == "extension", []
     say(f"Starting two Salt masters, {'with' if extension else 'without'} the extension")
-    with Aws() as aws, Master(extension=extension) as first, Master(twin_of=first, extension=extension) as second:
+    master = partial(Master, extension=extension, config=MASTER_SETTINGS if extension else None)
+    with Aws() as aws, master() as first, master(twin_of=first) as second:
         master_ca = first.root / "trusted.pem"
         master_ca.write_text(first.identity.trust_pem)
         for seed in seeds:
@@ -62,7 +64,9 @@ def _play_on(share: tuple[str, Sequence[int]]) -> list[int]:
 def _summary(outcome: Outcome) -> str:
     faults = ", ".join(f"{fault} {count}" for fault, count in sorted(Counter(outcome.fired).items()))
     verdict = "DIRTY" if outcome.problems else "clean"
-    return f"{verdict}; invocations {outcome.invocations}, keys left to the sweep {outcome.left_to_sweep}; {faults}"
+    hooks = f"hooks completed {outcome.hooks_completed} of {outcome.hooks}"
+    work = f"invocations {outcome.invocations}, keys left to the sweep {outcome.left_to_sweep}, {hooks}"
+    return f"{verdict}; {work}; {faults}"
 
 
 def _arguments() -> tuple[Sequence[int], str | None, int]:

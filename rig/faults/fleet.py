@@ -1,6 +1,7 @@
 """The instances and keys of one seed, and the truth about each."""
 
 import itertools
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
@@ -31,6 +32,11 @@ groups:
   - {name: rest}
 """
 TRICKS = ("none", "restart", "proof tag", "old receipt", "unsigned receipt", "forged receipt", "logged line")
+JUNK_TAGS = (
+    {"saltgate:fingerprint": "9e:10:7d:9d:37:2b:b6:82:6b:d8:1d:35:42:a4:19:d6"},
+    {"saltgate:fingerprint": "None"},
+    {"saltgate:expires": "next Friday"},
+)
 WITHOUT_RECEIPT = "a member without a receipt"
 
 FIRST, SECOND = "first", "second"
@@ -50,6 +56,13 @@ class Member:
     has_stranger: bool = False
     is_planted: bool = False
     """Its key was accepted without saltgate, and so without facts."""
+    is_proven: bool = False
+    has_rival: bool = False
+    """A stranger's key was denied under its id."""
+    has_junk_tag: bool = False
+    down_since: float | None = None
+    """When it was stopped or terminated."""
+    is_forgotten: bool = False
 
     @property
     def is_settled(self) -> bool:
@@ -59,19 +72,25 @@ class Member:
 class Fleet:
     """With `has_groups`, about half of the instances are in the trusted group, and print nothing."""
 
-    def __init__(self, aws: Aws, keys: Mapping[str, KeyStore], dice: Random, *, has_groups: bool) -> None:
+    def __init__(
+        self, aws: Aws, keys: Mapping[str, KeyStore], dice: Random, fired: list[str], *, has_groups: bool
+    ) -> None:
         self._has_groups = has_groups
         self._trusted: set[str] = set()
-        self._aws, self._keys, self._dice = aws, keys, dice
+        self._aws, self._keys, self._dice, self._fired = aws, keys, dice, fired
         self._numbers = itertools.count(10)
-        self._members: list[Member] = []
+        self.members: list[Member] = []
         self._names: dict[str, Set[str]] = {}
         self._bystanders: dict[tuple[str, State], set[Key]] = defaultdict(set)
         versions = dice.sample([1, 2] * 3, 6)
         for masters, shape in itertools.product((BOTH, FIRST_ONLY), SHAPES):
-            veteran = self._add_admitted(shape, masters, OLD, "an old member")
-            self._give_receipt(veteran.instance, veteran.key, versions.pop())
+            self.add_veteran(shape, masters, versions.pop())
         self._add_bystanders()
+
+    def add_veteran(self, shape: str = "id", masters: tuple[str, ...] = BOTH, receipt_version: int = 2) -> Member:
+        veteran = self._add_admitted(shape, masters, OLD, "an old member")
+        self._give_receipt(veteran.instance, veteran.key, receipt_version)
+        return veteran
 
     def change(self) -> list[Json]:
         """One round's launches, deaths and impostors. Returns EC2's events, in their true order."""
@@ -80,20 +99,37 @@ class Fleet:
         if vouched_for := [one for one in self._open_to_strangers() if self._receipt(one.instance.id)]:
             self._add_stranger(self._dice.choice(vouched_for))
         # The first veteran always lives, since saltgate prunes nothing from a fleet that seems to be all gone.
-        for member in self._dice.sample([one for one in self._members[1:] if one.live], 2):
-            events += self._end(member)
+        for member in self._dice.sample([one for one in self.members[1:] if one.live], 2):
+            events += self.end(member)
         on_both, on_first = map(self._add_newcomer, self._dice.sample(SHAPES, 2), (BOTH, FIRST_ONLY))
         if self._dice.random() < 0.5:
             self._prove(on_first.instance, on_first.key.pem)
+            on_first.is_proven = True
             self._add_stranger(on_first)
         events += [self._aws.event(one.instance.id, "running") for one in (on_both, on_first)]
-        if settled := [one for one in self._members if one.live and one.is_settled]:
-            self._aws.set_state(self._dice.choice(settled).instance.id, "stopped")
+        if settled := [one for one in self.members if one.live and one.is_settled]:
             self._add_second_keys(self._dice.choice(settled))
+            self.add_junk_tag(self._dice.choice(settled))
+        if settled[1:]:
+            stopped = self._dice.choice(settled[1:])
+            self._aws.set_state(stopped.instance.id, "stopped")
+            stopped.down_since = stopped.down_since or time.time()
         self._add_impostors()
         events += [self._add_squatter(trick) for trick in self._dice.sample(TRICKS, 2)]
         self.submit_keys()
+        # Without a proof, nothing would say which of the two keys is the real one.
+        if proven := [one for one in (on_both, on_first) if one.is_proven]:
+            self._deny_a_stranger(self._dice.choice(proven))
         return events
+
+    def add_junk_tag(self, member: Member) -> None:
+        """Only once it has joined on all its masters, since such a tag rightly keeps a new key out."""
+        tag = self._dice.choice(JUNK_TAGS)
+        if member.is_settled:
+            self._aws.tag(member.instance.id, tag)
+            member.has_junk_tag = True
+            member.is_proven &= member.instance.id not in self._trusted or "saltgate:fingerprint" not in tag
+            self._fired.append("junk tag")
 
     def add_strangers_without_receipts(self) -> None:
         """Strangers whom only the first master's keys give away, so for when both masters answer."""
@@ -106,7 +142,7 @@ class Fleet:
 
     def submit_keys(self) -> None:
         """Each minion asks until its key is pending, and then never again: that would hide the loss of its key."""
-        for member in (one for one in self._members if one.live):
+        for member in (one for one in self.members if one.live):
             for master in set(member.masters) - member.submitted:
                 is_taken = self._keys[master].states(member.key.minion_id) & {"accepted", "pending"}
                 self._keys[master].plant(member.key.minion_id, "denied" if is_taken else "pending", member.key.pem)
@@ -116,7 +152,7 @@ class Fleet:
     def note_admissions(self) -> None:
         for master, keys in self._keys.items():
             accepted = keys.snapshot().get("accepted", {})
-            for member in self._members:
+            for member in self.members:
                 if accepted.get(member.key.minion_id, "").strip() == member.key.pem.strip():
                     member.admitted.add(master)
 
@@ -126,12 +162,13 @@ class Fleet:
 
     def expected_meanwhile(self) -> Expected:
         """Under faults, work may be left undone, but none may be wrong."""
-        with_facts = {one.key for one in self._members if not one.is_planted}
-        return self._expected(lambda member: member.admitted, {one.key for one in self._members}, with_facts)
+        with_facts = {one.key for one in self.members if not one.is_planted}
+        return self._expected(lambda member: member.admitted, {one.key for one in self.members}, with_facts)
 
     def expected_at_last(self) -> Expected:
-        """A name-only key that saltgate did not accept gets facts only once it has a receipt."""
-        with_facts = {one.key for one in self._members if one.shape == "id" or one.key.role != WITHOUT_RECEIPT}
+        """A name-only key that saltgate did not accept gets facts only with a receipt, and a key in doubt gets none."""
+        due = (one for one in self.members if one.shape == "id" or one.key.role != WITHOUT_RECEIPT)
+        with_facts = {one.key for one in due if not (one.has_junk_tag and one.instance.id in self._trusted)}
         return self._expected(lambda member: member.submitted, set(), with_facts)
 
     def _expected(
@@ -139,12 +176,12 @@ class Fleet:
     ) -> Expected:
         def on(master: str) -> OnMaster:
             others = self._bystanders
-            members = {one.key for one in self._members if one.live and master in accepted_on(one)}
+            members = {one.key for one in self.members if one.live and master in accepted_on(one)}
             accepted = members | others[master, "accepted"]
             return OnMaster(accepted, others[master, "pending"], others[master, "rejected"], tolerated)
 
-        dead = {one.key for one in self._members if not one.live}
-        owners = {one.key: one.instance.id for one in self._members}
+        dead = {one.key for one in self.members if not one.live}
+        owners = {one.key: one.instance.id for one in self.members}
         return Expected({master: on(master) for master in self._keys}, self._names, dead, owners, with_facts)
 
     def _launch(
@@ -198,18 +235,18 @@ class Fleet:
         instance, minion_id = self._launch(shape, age)
         key = self._plant(minion_id, "accepted", role, masters)
         self._boot(instance, key.pem)
-        self._members.append(Member(instance, shape, key, masters, set(masters), set(masters), is_planted=True))
-        return self._members[-1]
+        self.members.append(Member(instance, shape, key, masters, set(masters), set(masters), is_planted=True))
+        return self.members[-1]
 
     def _add_newcomer(self, shape: str, masters: tuple[str, ...], name: str = "") -> Member:
         instance, minion_id = self._launch(shape, name=name)
         key = Key(minion_id, public_key(), "the heir to a name" if name else "a new member")
         self._boot(instance, key.pem)
-        self._members.append(Member(instance, shape, key, masters))
-        return self._members[-1]
+        self.members.append(Member(instance, shape, key, masters, is_proven=instance.id not in self._trusted))
+        return self.members[-1]
 
-    def _end(self, member: Member) -> list[Json]:
-        member.live = False
+    def end(self, member: Member) -> list[Json]:
+        member.live, member.down_since = False, member.down_since or time.time()
         instance_id = member.instance.id
         del self._names[instance_id]
         events = [self._aws.event(instance_id, state) for state in ("shutting-down", "terminated")]
@@ -221,11 +258,12 @@ class Fleet:
                 heir = self._add_newcomer("name", member.masters, member.key.minion_id.removesuffix(".example.com"))
                 events.append(self._aws.event(heir.instance.id, "running"))
         else:
-            self._dice.choice([self._aws.terminate, self._aws.forget])(instance_id)
+            member.is_forgotten = self._dice.random() < 0.5
+            (self._aws.forget if member.is_forgotten else self._aws.terminate)(instance_id)
         return events
 
     def _open_to_strangers(self) -> list[Member]:
-        admitted = [one for one in self._members if one.live and one.is_settled]
+        admitted = [one for one in self.members if one.live and one.is_settled]
         return [one for one in admitted if one.masters == FIRST_ONLY and not one.has_stranger]
 
     def _add_stranger(self, member: Member) -> None:
@@ -264,9 +302,14 @@ class Fleet:
 
     def _add_second_keys(self, member: Member) -> None:
         """Claims on a member: under its own id, which the master denies, and under another that fits it."""
-        keys = self._keys[self._dice.choice(member.masters)]
-        keys.plant(member.key.minion_id, "denied")
-        keys.plant(_host(member.instance) if member.shape == "id" else member.instance.id)
+        self._deny_a_stranger(member)
+        other_id = _host(member.instance) if member.shape == "id" else member.instance.id
+        self._keys[self._dice.choice(member.masters)].plant(other_id)
+
+    def _deny_a_stranger(self, member: Member) -> None:
+        self._keys[self._dice.choice(member.masters)].plant(member.key.minion_id, "denied")
+        member.has_rival = True
+        self._fired.append("stranger's key denied")
 
     def _add_bystanders(self) -> None:
         """Keys that saltgate must leave alone, although the last three have an instance that invites a change."""

@@ -5,19 +5,20 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from random import Random
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from rig.faults.outage import Outage
 from rig.loopback import Reply, Request, Server
-from rig.proxy import READS, SET_FACTS, Forward, Proxy
+from rig.proxy import READS, RUN, SET_FACTS, Forward, Proxy
 from rig.saltgate import Json, Result, Saltgate
+from rig.wait import wait_until
 
-WRITES = ("key.accept", "key.delete_dict", SET_FACTS)
+WRITES = ("key.accept", "key.delete_dict", SET_FACTS, RUN)
 THROTTLED = Reply(
     503,
     b"<Response><Errors><Error><Code>RequestLimitExceeded</Code>"
@@ -34,11 +35,25 @@ ON_WRITE = {
     "reply dropped": 0.1,
     "reply cut short": 0.1,
 }
+# States take many steps, and at the chances of other writes few invocations would live to complete a hook.
+ON_RUN = {fault: chance / 3 for fault, chance in ON_WRITE.items()}
 ON_DESCRIBE = {"killed": 0.03, "call hung": 0.01, "reply delayed": 0.05, "EC2 throttled": 0.15}
 ON_TAG = {"killed": 0.15, "reply dropped": 0.1, "EC2 throttled": 0.25}
+ON_SCALING = {"killed": 0.01, "Auto Scaling hung": 0.08, "reply delayed": 0.05, "reply dropped": 0.04}
+ON_COMPLETE = {"killed": 0.15, "Auto Scaling hung": 0.1, "write dropped": 0.1, "reply dropped": 0.1}
+ON_AWS = {
+    "DescribeInstances": ON_DESCRIBE,
+    "GetConsoleOutput": ON_DESCRIBE,
+    "CreateTags": ON_TAG,
+    "DescribeAutoScalingInstances": ON_SCALING,
+    "DescribeLifecycleHooks": ON_SCALING,
+    "CompleteLifecycleAction": ON_COMPLETE,
+}
 
 # In seconds. Longer than saltgate lets one master keep another waiting, and far shorter than its time-outs.
 HANG = 5
+# In seconds. An event may stay for ten minutes while states run, so it is ended as Lambda's time-out would end it.
+TIME_LIMIT = 25
 
 
 @dataclass(frozen=True)
@@ -64,7 +79,7 @@ class Invocation:
         for number, (url, outage) in enumerate(stage.outages.items()):
             salt, dice = running.enter_context(Proxy(url, stage.master_ca)), Random(f"{label} master {number}")
             for name in READS + WRITES:
-                salt.on(name, partial(self._salt_call, dice, outage, name in WRITES), times=float("inf"))
+                salt.on(name, partial(self._salt_call, dice, outage, name), times=float("inf"))
             urls.append(salt.url)
         aws = Server(partial(self._aws_call, Random(f"{label} AWS")))
         running.callback(aws.close)
@@ -72,9 +87,15 @@ class Invocation:
         # Held so that no call is answered before there is a process to kill.
         with self._changed:
             self._run = running.enter_context(saltgate.start(payload))
+        self._deadline = time.monotonic() + TIME_LIMIT
 
     def finish(self) -> Result:
         """Also waits for the calls that outlive the process, so that the masters' disks are at rest for the judge."""
+        with suppress(TimeoutError):
+            wait_until(lambda: not self._run.running, "saltgate to end", self._deadline - time.monotonic())
+        if self._run.running:
+            self._stage.fired.append("timed out")
+            self._run.signal_group(signal.SIGKILL)
         result = self._run.result()
         with self._changed:
             self._over = True
@@ -82,17 +103,17 @@ class Invocation:
                 raise TimeoutError("A call that saltgate left behind did not end in 300 s.")
         return result
 
-    def _salt_call(self, dice: Random, outage: Outage, is_write: bool, forward: Forward) -> Reply | None:
+    def _salt_call(self, dice: Random, outage: Outage, name: str, forward: Forward) -> Reply | None:
         def reach_master() -> Reply | None:
             outage.strike_if_due()
-            with outage.writing() if is_write else nullcontext():
+            with outage.writing() if name in WRITES else nullcontext():
                 try:
                     return forward()
                 except (OSError, http.client.HTTPException):
                     # salt-api is restarting.
                     return None
 
-        return self._meddle(dice, ON_WRITE if is_write else ON_READ, reach_master)
+        return self._meddle(dice, ON_RUN if name == RUN else ON_WRITE if name in WRITES else ON_READ, reach_master)
 
     def _aws_call(self, dice: Random, request: Request) -> Reply | None:
         def reach_aws() -> Reply:
@@ -104,9 +125,8 @@ class Invocation:
             finally:
                 connection.close()
 
-        if b"Action=DescribeInstances" in request.body or b"Action=GetConsoleOutput" in request.body:
-            return self._meddle(dice, ON_DESCRIBE, reach_aws)
-        return self._meddle(dice, ON_TAG if b"Action=CreateTags" in request.body else {}, reach_aws)
+        action = dict(parse_qsl(request.body.decode())).get("Action", "")
+        return self._meddle(dice, ON_AWS.get(action, {}), reach_aws)
 
     def _meddle(self, dice: Random, chances: dict[str, float], forward: Callable[[], Reply | None]) -> Reply | None:
         with self._changed:
@@ -135,7 +155,7 @@ class Invocation:
                     time.sleep(1 - extent)
                     forward()
                 return None
-            case "call hung":
+            case "call hung" | "Auto Scaling hung":
                 time.sleep(HANG)
                 return forward() if extent > 0.5 else None
             case "write delayed":

@@ -48,9 +48,19 @@ def complaints(pki: Mapping[str, Path], expected: Expected) -> Iterator[str]:
     yield from _second_keys(pki, expected)
 
 
-def complaints_of_facts(pki: Mapping[str, Path], expected: Expected) -> Iterator[str]:
+def complaints_of_facts(pki: Mapping[str, Path], expected: Expected, damaged: Set[bytes]) -> Iterator[str]:
+    """A file with `damaged` content is not saltgate's doing."""
     for master, folder in pki.items():
-        yield from (f"on the {master} master, {it}" for it in _wrong_facts(folder, expected))
+        yield from (f"on the {master} master, {it}" for it in _wrong_facts(folder, expected, damaged))
+
+
+def complaints_of_damage(pki: Mapping[str, Path], expected: Expected, damaged: Set[bytes]) -> Iterator[str]:
+    """For after an undisturbed sweep, which replaces such a file."""
+    for master, folder in pki.items():
+        for key in expected.with_facts & expected.masters[master].accepted:
+            path = folder / f"saltgate/facts/{key.minion_id}.json"
+            if path.exists() and path.read_bytes() in damaged:
+                yield f"on the {master} master, the facts of {key.minion_id} ({key.role}) are still damaged"
 
 
 def complaints_of_receipts(tags: Mapping[str, str], expected: Expected) -> Iterator[str]:
@@ -61,11 +71,12 @@ def complaints_of_receipts(tags: Mapping[str, str], expected: Expected) -> Itera
             yield f"{instance_id} has a signed receipt for a key that is not its own, as {receipt.minion_id}"
 
 
-def _wrong_facts(pki: Path, expected: Expected) -> Iterator[str]:
+def _wrong_facts(pki: Path, expected: Expected, damaged: Set[bytes]) -> Iterator[str]:
     accepted = dict(_read(pki / FOLDERS["accepted"]))
     keys = {key.minion_id: key for key in expected.owners if accepted.get(key.minion_id) == key.pem.strip()}
-    stored = {path.stem: json.loads(path.read_text()) for path in pki.glob("saltgate/facts/*.json")}
-    for minion_id, file in sorted(stored.items()):
+    stored = {path.stem: path.read_bytes() for path in pki.glob("saltgate/facts/*.json")}
+    sound = {minion_id: json.loads(content) for minion_id, content in stored.items() if content not in damaged}
+    for minion_id, file in sorted(sound.items()):
         key = keys.get(minion_id)
         if key is None or file["fingerprint"] != fingerprint(key.pem).replace(":", ""):
             yield f"{minion_id} has facts, and they are not for a member's accepted key"

@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,17 +10,24 @@ from pathlib import Path
 from random import Random
 
 from rig.aws import Aws
+from rig.faults.damage import Damage
 from rig.faults.fleet import FIRST, GROUPS, SECOND, SETTINGS, Fleet
 from rig.faults.invocation import HANG, Invocation, Stage
-from rig.faults.judge import Expected, complaints, complaints_of_facts, complaints_of_receipts
+from rig.faults.judge import Expected, complaints, complaints_of_damage, complaints_of_facts, complaints_of_receipts
+from rig.faults.judge_hooks import complaints_of_completions, complaints_of_delays, complaints_of_drains
+from rig.faults.lifecycle import HOOKS, Lifecycle
+from rig.faults.minions import Minions
 from rig.faults.outage import Outage
 from rig.faults.post import Post
 from rig.master import Master
 from rig.saltgate import Json, Saltgate
+from rig.wait import wait_until
 
 ROUNDS = 3
 GROUPS_PARAMETER = "/saltgate/groups"
 SWEEP = {"action": "sweep"}
+# In seconds. Less than the AWS SDK waits for one reply, and several times what a revocation takes on a busy machine.
+REVOKED_WITHIN = 20
 
 
 @dataclass
@@ -30,6 +37,8 @@ class Outcome:
     invocations: int = 0
     left_to_sweep: int = 0
     """How many keys were out of place before the last sweep."""
+    hooks: int = 0
+    hooks_completed: int = 0
 
 
 def play(seed: int, aws: Aws, masters: Mapping[str, Master], master_ca: Path) -> Outcome:
@@ -37,48 +46,103 @@ def play(seed: int, aws: Aws, masters: Mapping[str, Master], master_ca: Path) ->
     for master in masters.values():
         master.keys.wipe()
         master.wipe_facts()
-    outcome, pki = Outcome(), {name: master.root / "pki" for name, master in masters.items()}
-    has_groups = seed % 3 == 0
-    # Each part has its own dice, so that one part's timing does not change another's throws.
-    fleet = Fleet(
-        aws, {name: master.keys for name, master in masters.items()}, Random(f"{seed} fleet"), has_groups=has_groups
-    )
-    post = Post(Random(f"{seed} post"), outcome.fired)
-    outages = {master.url: _outage(seed, name, master, outcome.fired) for name, master in masters.items()}
-    settings = {**SETTINGS, "SaltApiUrls": ",".join(outages)}
-    if has_groups:
-        aws.put_parameter(GROUPS_PARAMETER, GROUPS)
-        settings["GroupsParameter"] = GROUPS_PARAMETER
-    saltgate = Saltgate.installed(aws, masters[FIRST], **settings)
-    stage = Stage(saltgate, outages, master_ca, outcome.fired)
+    with ExitStack() as running:
+        game = _Seed(seed, aws, masters, master_ca, running)
+        for number in range(1, ROUNDS + 1):
+            game.play_round(number)
+        game.sweep_undisturbed()
+        game.revoke_while_auto_scaling_hangs()
+    return game.outcome
 
-    def judge(expected: Expected) -> list[str]:
-        of_facts = complaints_of_facts(pki, expected) if masters[FIRST].extension else []
-        return [*complaints(pki, expected), *of_facts, *complaints_of_receipts(fleet.receipt_tags(), expected)]
 
-    for number in range(1, ROUNDS + 1):
+class _Seed:
+    def __init__(self, seed: int, aws: Aws, masters: Mapping[str, Master], master_ca: Path, running: ExitStack) -> None:
+        self.outcome = Outcome()
+        self._seed, self._aws, self._masters, self._extension = seed, aws, masters, masters[FIRST].extension
+        self._pki = {name: master.root / "pki" for name, master in masters.items()}
+        keys, fired = {name: master.keys for name, master in masters.items()}, self.outcome.fired
+        has_groups = seed % 3 == 0
+        # Each part has its own dice, so that one part's timing does not change another's throws.
+        self._fleet = Fleet(aws, keys, Random(f"{seed} fleet"), fired, has_groups=has_groups)
+        self._post = Post(Random(f"{seed} post"), fired)
+        self._damage = Damage(masters, Random(f"{seed} damage"), fired)
+        self._minions = running.enter_context(Minions(masters, self._fleet, self._damage, fired))
+        self._hooks = Lifecycle(aws, self._fleet, self._minions, Random(f"{seed} hooks"), has_states=self._extension)
+        outages = {master.url: _outage(seed, name, master, self._minions, fired) for name, master in masters.items()}
+        settings = {**SETTINGS, "SaltApiUrls": ",".join(outages), "LifecycleHooks": HOOKS}
+        if has_groups:
+            aws.put_parameter(GROUPS_PARAMETER, GROUPS)
+            settings["GroupsParameter"] = GROUPS_PARAMETER
+        self._saltgate = Saltgate.installed(aws, masters[FIRST], **settings)
+        self._stage = Stage(self._saltgate, outages, master_ca, fired)
+
+    def play_round(self, number: int) -> None:
+        # A drain that outlasts the minute of silence is slow to play, so only seeds 2 and 18 of twenty have one.
+        is_long = number == 1 and self._extension and self._seed % 16 == 2
+        payloads = [self._hooks.begin_a_long_drain()] if is_long else []
+        payloads += self._post.deliver(self._fleet.change() + self._hooks.change())
         # A scheduled sweep meets the faults too, but not in the last round, which must leave work undone.
-        payloads = post.deliver(fleet.change()) + ([SWEEP] if number < ROUNDS else [])
-        outcome.invocations += len(payloads)
-        problems = _invoke_at_once(stage, payloads, f"{seed} round {number}")
-        fleet.note_admissions()
-        problems += judge(fleet.expected_meanwhile())
-        outcome.problems += [f"round {number}: {problem}" for problem in problems]
+        payloads += [SWEEP] if number < ROUNDS else []
+        self.outcome.invocations += len(payloads)
+        problems = _invoke_at_once(self._stage, payloads, f"{self._seed} round {number}")
+        self._note(f"round {number}", [*problems, *self._judge(self._fleet.expected_meanwhile)])
+        self._damage.facts()
 
-    fleet.submit_keys()
-    fleet.add_strangers_without_receipts()
-    outcome.left_to_sweep = len(list(complaints(pki, fleet.expected_at_last())))
-    sweep = saltgate.invoke(SWEEP)
-    if sweep.exit_code != 0:
-        outcome.problems.append(f"the last sweep exited with {sweep.exit_code}: {sweep.stderr}")
-    outcome.problems += [f"after the last sweep: {problem}" for problem in judge(fleet.expected_at_last())]
-    return outcome
+    def sweep_undisturbed(self) -> None:
+        """No call fails, but every damaged file, junk tag and stranger's key is still there."""
+        self._fleet.submit_keys()
+        self._fleet.add_strangers_without_receipts()
+        blocked = self._hooks.block_a_record(self._damage) if self._extension and self._seed % 2 else None
+        expected = self._fleet.expected_at_last()
+        self.outcome.left_to_sweep = len(list(complaints(self._pki, expected)))
+        sweep, problems = self._saltgate.invoke(SWEEP), []
+        # A write that was due and failed must fail the sweep, and be named.
+        if sweep.exit_code != (1 if blocked else 0) or (blocked and blocked.key.minion_id not in sweep.stderr):
+            problems.append(f"it exited with {sweep.exit_code}: {sweep.stderr}")
+        problems += self._judge(lambda: expected)
+        waits = self._hooks.waits()
+        problems += [*complaints_of_damage(self._pki, expected, self._damage.contents), *complaints_of_delays(waits)]
+        self._note("the last sweep", problems)
+        self.outcome.hooks, self.outcome.hooks_completed = len(waits), sum(bool(one.continued) for one in waits)
+
+    def revoke_while_auto_scaling_hangs(self) -> None:
+        """By a sweep, or by the instance's event. It is stopped once the key has gone."""
+        member = self._fleet.add_veteran()
+        *_, terminated = self._fleet.end(member)
+        payload = terminated if self._seed % 2 else SWEEP
+
+        def is_revoked() -> bool:
+            return not any(member.key.minion_id in master.keys.ids("accepted") for master in self._masters.values())
+
+        with self._aws.auto_scaling_hanging(), self._saltgate.start(payload):
+            try:
+                wait_until(is_revoked, f"the key of {member.instance.id} to be revoked", REVOKED_WITHIN)
+            except TimeoutError as error:
+                self._note("while Auto Scaling hung", [str(error)])
+
+    def _judge(self, expect: Callable[[], Expected]) -> Iterator[str]:
+        self._fleet.note_admissions()
+        self._hooks.note_completions()
+        expected, runs = expect(), self._minions.runs
+        yield from complaints(self._pki, expected)
+        yield from complaints_of_facts(self._pki, expected, self._damage.contents) if self._extension else []
+        yield from complaints_of_receipts(self._fleet.receipt_tags(), expected)
+        yield from complaints_of_drains(runs, self._hooks.leaving)
+        yield from complaints_of_completions(self._hooks.waits(), runs, has_states=self._extension)
+
+    def _note(self, when: str, problems: list[str]) -> None:
+        self.outcome.problems += [f"{when}: {problem}" for problem in problems]
 
 
-def _outage(seed: int, name: str, master: Master, fired: list[str]) -> Outage:
+def _outage(seed: int, name: str, master: Master, minions: Minions, fired: list[str]) -> Outage:
     """Restarts are slow, so only four seeds in ten have one. Seeds 1 and 2 cover every kind of outage."""
+
+    def restart_master() -> None:
+        master.restart()
+        minions.connect(name)
+
     outage, dice = Outage(fired), Random(f"{seed} outage of the {name}")
-    api, whole = (f"{name} salt-api restarted", master.restart_api), (f"{name} master restarted", master.restart)
+    api, whole = (f"{name} salt-api restarted", master.restart_api), (f"{name} master restarted", restart_master)
     restarts = {(1, FIRST): api, (2, SECOND): whole, (6, SECOND): api, (7, FIRST): whole}
     after_calls = dice.randrange(3, 25)
     if restart := restarts.get((seed % 10, name)):
