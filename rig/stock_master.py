@@ -34,7 +34,7 @@ Family = Literal["debian", "rpm"]
 INSTANCE_ID = "i-0a57e4000000000a1"
 SETUP_SCRIPT = DEPLOY / "setup-master.sh"
 # What the package manager says of salt-master, whichever release really runs.
-PACKAGE_VERSION = "3008.4-1"
+PACKAGE_VERSION = "3008.7-1"
 
 # The script's PATH has only these, so it cannot find this machine's own systemctl or package manager.
 _TOOLS = """awk base64 cat chmod chown cmp cp curl cut date dirname env flock grep head hostname id install md5sum mkdir

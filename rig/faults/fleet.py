@@ -62,7 +62,6 @@ class Member:
     has_junk_tag: bool = False
     down_since: float | None = None
     """When it was stopped or terminated."""
-    is_forgotten: bool = False
 
     @property
     def is_settled(self) -> bool:
@@ -258,8 +257,7 @@ class Fleet:
                 heir = self._add_newcomer("name", member.masters, member.key.minion_id.removesuffix(".example.com"))
                 events.append(self._aws.event(heir.instance.id, "running"))
         else:
-            member.is_forgotten = self._dice.random() < 0.5
-            (self._aws.forget if member.is_forgotten else self._aws.terminate)(instance_id)
+            self._dice.choice([self._aws.terminate, self._aws.forget])(instance_id)
         return events
 
     def _open_to_strangers(self) -> list[Member]:

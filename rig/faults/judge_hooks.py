@@ -34,7 +34,7 @@ class Wait:
 
 
 def complaints_of_drains(runs: Sequence[StateRun], leaving: Mapping[str, float]) -> Iterator[str]:
-    """`leaving` has when each instance first waited on a terminate hook, or had a true Spot warning."""
+    """`leaving` has when each instance first waited on a terminate hook, which comes with any true Spot warning."""
     for run in runs:
         if run.transition == "terminate" and run.received < leaving.get(run.instance_id, float("inf")):
             yield f"{run.instance_id} was drained while it was in service"

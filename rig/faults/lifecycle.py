@@ -35,10 +35,13 @@ class _Stay:
 class Lifecycle:
     """It changes only between rounds. Without `has_states`, the minions have no mishaps, since they get no jobs."""
 
-    def __init__(self, aws: Aws, fleet: Fleet, minions: Minions, dice: Random, *, has_states: bool) -> None:
+    def __init__(
+        self, aws: Aws, fleet: Fleet, minions: Minions, dice: Random, fired: list[str], *, has_states: bool
+    ) -> None:
         self.leaving: dict[str, float] = {}
         """From when each instance may be drained."""
         self._aws, self._fleet, self._minions, self._dice = aws, fleet, minions, dice
+        self._fired, self._has_states = fired, has_states
         self._group = aws.auto_scaling_group()
         self._stays: list[_Stay] = []
         # A deck, so that each seed meets nearly all of them.
@@ -46,9 +49,12 @@ class Lifecycle:
         self._mishaps = itertools.cycle(dice.sample(deck, len(deck)))
         for member in fleet.members:
             self._group.set_state(member.instance.id, "InService")
+        self._spot = {one.instance.id for one in dice.sample(fleet.members, 4 if has_states else 0)}
+        for instance_id in self._spot:
+            aws.make_spot(instance_id)
 
     def change(self) -> list[Json]:
-        """Follows the fleet's launches and deaths, scales in, and makes up a termination. Returns the events."""
+        """Follows the fleet's launches and deaths, scales in, and makes up an event. Returns the events."""
         events = []
         for stay in self._stays:
             if stay.is_open and stay.transition == "launch" and stay.member.down_since:
@@ -57,16 +63,26 @@ class Lifecycle:
         for member in self._fleet.members:
             if member.instance.id not in self._group.members and not member.is_planted:
                 events.append(self._begin(member, "launch", next(self._mishaps)))
-        if down := [one for one in self._in_service() if one.down_since and not one.is_forgotten]:
+        if down := [one for one in self._in_service() if one.down_since]:
             events.append(self._begin(self._dice.choice(down), "terminate", None))
         if running := self._running():
             leaver = self._dice.choice(running)
             if self._dice.random() < 0.5:
                 self._fleet.add_junk_tag(leaver)
+            if leaver.instance.id in self._spot:
+                events.append(self._aws.spot_warning(leaver.instance.id))
+                self._fired.append("Spot warning")
             events.append(self._begin(leaver, "terminate", next(self._mishaps)))
         if running := self._running():
-            events.append(self._group.event(self._dice.choice(running).instance.id, DRAIN_HOOK) | LONG_AGO)
+            events.append(self._mislead(self._dice.choice(running).instance.id))
         return events
+
+    def _mislead(self, instance_id: str) -> Json:
+        """An event that must not drain this instance, which is in service."""
+        if not self._has_states or self._dice.random() < 0.4:
+            return self._group.event(instance_id, DRAIN_HOOK) | LONG_AGO
+        self._fired.append("false Spot warning")
+        return self._aws.spot_warning(instance_id) | (LONG_AGO if instance_id in self._spot else {})
 
     def begin_a_long_drain(self) -> Json:
         """Of the one member that is sure to go on running."""
@@ -102,7 +118,7 @@ class Lifecycle:
         if stay.transition == "terminate":
             runs = (run for run in self._minions.runs if run.instance_id == member.instance.id)
             is_busy = stay.mishap == BUSY and any(run.ends > time.time() - 5 for run in runs)
-            return stay.mishap != UNWRITABLE and not is_busy and not member.is_forgotten
+            return stay.mishap != UNWRITABLE and not is_busy
         has_failed = stay.mishap in (STATES_FAIL, RESULT_ZEROED)
         is_contested = member.has_rival and not member.is_proven
         return bool(member.submitted) and not (stay.is_abandoned or has_failed or is_contested)

@@ -67,9 +67,12 @@ class _Seed:
         self._post = Post(Random(f"{seed} post"), fired)
         self._damage = Damage(masters, Random(f"{seed} damage"), fired)
         self._minions = running.enter_context(Minions(masters, self._fleet, self._damage, fired))
-        self._hooks = Lifecycle(aws, self._fleet, self._minions, Random(f"{seed} hooks"), has_states=self._extension)
+        dice = Random(f"{seed} hooks")
+        self._hooks = Lifecycle(aws, self._fleet, self._minions, dice, fired, has_states=self._extension)
         outages = {master.url: _outage(seed, name, master, self._minions, fired) for name, master in masters.items()}
         settings = {**SETTINGS, "SaltApiUrls": ",".join(outages), "LifecycleHooks": HOOKS}
+        if self._extension:
+            settings["SpotDrain"] = "true"
         if has_groups:
             aws.put_parameter(GROUPS_PARAMETER, GROUPS)
             settings["GroupsParameter"] = GROUPS_PARAMETER
