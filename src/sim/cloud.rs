@@ -68,6 +68,14 @@ impl SimCloud {
         self.list(instance.in_state(state));
     }
 
+    pub fn replace_root(&self, id: &str) {
+        self.inner.lock().unwrap().instances.get_mut(id).unwrap().0.root_attached = Some(self.journal.clock.now());
+    }
+
+    pub fn tag_of(&self, id: &str, key: &str) -> Option<String> {
+        self.inner.lock().unwrap().instances[id].0.tags.get(key).cloned()
+    }
+
     pub fn scope_of(&self, id: &str) -> Option<Scope> {
         Some(self.inner.lock().unwrap().instances.get(id)?.0.scope.clone())
     }

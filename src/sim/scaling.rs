@@ -40,6 +40,7 @@ struct Inner {
     is_down: bool,
     /// How much longer each call takes, in seconds.
     delay: u64,
+    hangs_until: Timestamp,
 }
 
 #[derive(Clone, Default)]
@@ -68,6 +69,11 @@ impl Groups {
 
     pub fn set_delay(&self, seconds: u64) {
         self.0.lock().unwrap().delay = seconds;
+    }
+
+    /// The calls that begin before this time get no answer, and do nothing.
+    pub fn hang_until(&self, end: Timestamp) {
+        self.0.lock().unwrap().hangs_until = end;
     }
 
     /// Whether the instance was waiting for that.
@@ -130,6 +136,11 @@ impl World {
 
 impl SimCloud {
     async fn ask_groups<T>(&self, answer: impl FnOnce(Timestamp) -> T) -> Fallible<T> {
+        let hang = self.groups.0.lock().unwrap().hangs_until.duration_since(self.journal.clock.now());
+        if hang.is_positive() {
+            sleep(hang.unsigned_abs()).await;
+            return Err(Fault::AwsFailed.because("Auto Scaling did not answer in time"));
+        }
         let delay = Duration::from_secs(self.groups.0.lock().unwrap().delay);
         sleep(LATENCY / 2 + delay).await;
         self.journal.record(Call::AutoScaling);

@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{Instant, sleep};
+use jiff::Timestamp;
+use tokio::time::sleep;
 
 use super::{
     cloud::SimCloud,
@@ -50,6 +51,7 @@ pub struct Run {
     pub dropped: bool,
     pub report: Report,
     pub calls: Vec<Entry>,
+    pub began: Timestamp,
     pub took: Duration,
 }
 
@@ -175,13 +177,14 @@ impl World {
 
     /// Runs one invocation, and kills it without warning if it outlasts `life`.
     pub async fn run_for(&self, life: Duration, request: Request) -> Run {
-        let (caller, began) = (self.journal.new_caller(), Instant::now());
+        let (caller, began) = (self.journal.new_caller(), self.clock.now());
         let overrides = Overrides::default();
         let work =
             self.reconciler.run(std::slice::from_ref(&request), &overrides, &|_| (), self.clock.ending_in(TIME_LIMIT));
         let report = tokio::time::timeout(life, CALLER.scope(caller, work)).await;
         let (dropped, report) = (report.is_err(), report.unwrap_or_default());
-        Run { request, dropped, report, calls: self.journal.take(caller), took: began.elapsed() }
+        let took = self.clock.now().duration_since(began).unsigned_abs();
+        Run { request, dropped, report, calls: self.journal.take(caller), began, took }
     }
 }
 

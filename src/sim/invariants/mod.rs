@@ -6,6 +6,7 @@
 mod evidence;
 mod groups;
 mod hooks;
+mod isolation;
 mod masters;
 mod outcome;
 mod preseed;
@@ -14,7 +15,7 @@ mod squatters;
 
 use jiff::Timestamp;
 
-pub use self::{evidence::*, groups::*, hooks::*, masters::*, outcome::*, preseed::*, squatters::*};
+pub use self::{evidence::*, groups::*, hooks::*, isolation::*, masters::*, outcome::*, preseed::*, squatters::*};
 use super::{
     journal::{Entry, Op, SaltCall},
     storm::History,
@@ -48,6 +49,10 @@ fn changes(history: &History) -> impl Iterator<Item = Change<'_>> {
 fn audit<'a>(changes: impl Iterator<Item = Change<'a>>, check: impl Fn(&Change) -> Result<(), &'static str>) -> Audit {
     let describe = |change: &Change, why| format!("{:?} of {:?} at {}: {why}", change.write.op, change.name, change.at);
     changes.map(|change| check(&change).map(|()| 1).map_err(|why| describe(&change, why))).sum()
+}
+
+fn each<T: std::fmt::Debug>(acts: impl Iterator<Item = T>, holds: impl Fn(&T) -> bool, otherwise: &str) -> Audit {
+    acts.map(|act| if holds(&act) { Ok(1) } else { Err(format!("{otherwise}: {act:?}")) }).sum()
 }
 
 fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {

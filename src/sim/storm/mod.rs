@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use self::script::Script;
 use super::{
     fixtures::*,
-    jobs::StateRun,
+    jobs::{Probe, StateRun},
     master::SimMaster,
     scaling::Stay,
     store::Store,
@@ -94,9 +94,11 @@ pub struct History {
     pub after_sweeps: Arc<Store>,
     /// The key in each preseed parameter by then, or `None` for a mere lock.
     pub parameters: BTreeMap<String, Option<Fingerprint>>,
-    /// In a storm with lifecycle hooks: each wait, and each run of states.
+    /// In a storm with lifecycle hooks: each wait, each run of states, each probe, and what else was true meanwhile.
     pub stays: Vec<Stay>,
     pub state_runs: Vec<StateRun>,
+    pub probes: Vec<Probe>,
+    pub spells: Vec<hooks::truth::Spell>,
 }
 
 /// An invocation to come.

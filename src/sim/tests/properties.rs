@@ -9,6 +9,7 @@ use crate::sim::{
         self, History,
         Layout::{Distributed, Single},
         Weather::{Forged, Hostile, Unsettled},
+        hooks::Faults::{BadThings, LostEvents, Outages},
     },
 };
 
@@ -25,8 +26,9 @@ static TAG: Storms = LazyLock::new(|| storms(|seed| vec![storm::contest::run(see
 static CONSOLE: Storms = LazyLock::new(|| storms(|seed| vec![storm::contest::run(seed, DEFAULT_ADMISSION.1)]));
 static GROUPS: Storms = LazyLock::new(|| storms(|seed| storm::groups::run(seed, "false")));
 static EXTENSION: Storms = LazyLock::new(|| storms(|seed| storm::groups::run(seed, "true")));
-static HOOKS: Storms = LazyLock::new(|| storms(|seed| vec![storm::hooks::run(seed, Hostile)]));
-static HOOKS_HONEST: Storms = LazyLock::new(|| storms(|seed| vec![storm::hooks::run(seed, Unsettled)]));
+static HOOKS: Storms = LazyLock::new(|| storms(|seed| vec![storm::hooks::run(seed, Outages)]));
+static HOOKS_DAMAGED: Storms = LazyLock::new(|| storms(|seed| vec![storm::hooks::run(seed, BadThings)]));
+static HOOKS_HONEST: Storms = LazyLock::new(|| storms(|seed| vec![storm::hooks::run(seed, LostEvents)]));
 static PRESEED: Storms = LazyLock::new(|| storms(|seed| vec![storm::preseed::run(seed)]));
 
 fn storms(storm: fn(u64) -> Vec<History>) -> Vec<Vec<History>> {
@@ -222,14 +224,23 @@ fn a_minion_never_chooses_its_own_role() {
 }
 
 #[test]
-fn nothing_drains_an_instance_that_is_in_service() {
+fn nothing_drains_an_instance_that_is_in_service_but_a_true_spot_warning() {
     holds(invariants::drains_nothing_in_service, &HOOKS);
+    holds(invariants::drains_nothing_in_service, &HOOKS_DAMAGED);
     holds(invariants::drains_nothing_in_service, &HOOKS_HONEST);
+}
+
+#[test]
+fn no_drain_is_cut_short_or_skipped() {
+    holds(invariants::cuts_no_drain_short, &HOOKS);
+    holds(invariants::cuts_no_drain_short, &HOOKS_DAMAGED);
+    holds(invariants::cuts_no_drain_short, &HOOKS_HONEST);
 }
 
 #[test]
 fn no_launch_continues_on_failed_or_unfinished_states() {
     holds(invariants::continues_a_launch_only_after_its_own_states_succeed, &HOOKS);
+    holds(invariants::continues_a_launch_only_after_its_own_states_succeed, &HOOKS_DAMAGED);
     holds(invariants::continues_a_launch_only_after_its_own_states_succeed, &HOOKS_HONEST);
 }
 
@@ -241,4 +252,33 @@ fn the_states_run_once_whatever_is_repeated_or_killed() {
 #[test]
 fn a_hook_is_completed_though_its_events_are_lost() {
     holds(invariants::continues_whatever_is_ready, &HOOKS_HONEST);
+}
+
+#[test]
+fn a_spot_warning_that_arrives_starts_the_drain() {
+    holds(invariants::drains_on_every_true_warning, &HOOKS_DAMAGED);
+    holds(invariants::drains_on_every_true_warning, &HOOKS_HONEST);
+}
+
+#[test]
+fn one_bad_thing_holds_up_no_accept_and_no_revocation() {
+    holds(invariants::holds_up_no_key, &HOOKS_DAMAGED);
+    holds(invariants::holds_up_no_key, &HOOKS_HONEST);
+}
+
+#[test]
+fn one_bad_thing_has_no_other_hook_time_out() {
+    holds(invariants::lets_no_sound_hook_time_out, &HOOKS_DAMAGED);
+    holds(invariants::lets_no_sound_hook_time_out, &HOOKS_HONEST);
+}
+
+#[test]
+fn one_bad_thing_has_no_sweep_drop_another_hook() {
+    holds(invariants::drops_no_sound_hook, &HOOKS_DAMAGED);
+    holds(invariants::drops_no_sound_hook, &HOOKS_HONEST);
+}
+
+#[test]
+fn the_report_names_a_record_that_cannot_be_written() {
+    holds(invariants::names_a_record_that_cannot_be_written, &HOOKS_DAMAGED);
 }
