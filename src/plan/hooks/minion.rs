@@ -41,6 +41,7 @@ pub fn key_verdicts(view: &View, instances: &[InstanceKeys], plan: &mut MasterPl
             decisions.entry(id).or_default().push(decision);
         }
     }
+    let missing = &mut plan.missing;
     let mut verdict_of = |keys: &InstanceKeys| {
         let decisions = decisions.get(&keys.instance.id).map_or(&[][..], Vec::as_slice);
         let name = match Vec::from_iter(keys.accepted())[..] {
@@ -59,7 +60,10 @@ pub fn key_verdicts(view: &View, instances: &[InstanceKeys], plan: &mut MasterPl
             (Verdict::Ignore(Ignore::Protected | Ignore::Unmanaged), _) | (Verdict::Keep(_), Some(_)) => {
                 Some(KeyVerdict::Accepted(id))
             }
-            (Verdict::Hold(Hold::Conflict), Some(owned)) if is_proven(view, keys, owned, &mut plan.missing) => {
+            (Verdict::Hold(Hold::Conflict), Some(owned)) if is_proven(view, keys, owned, missing) => {
+                Some(KeyVerdict::Accepted(id))
+            }
+            (Verdict::Hold(Hold::WrongProof), Some(owned)) if has_only_junk_against_it(view, keys, owned, missing) => {
                 Some(KeyVerdict::Accepted(id))
             }
             (Verdict::Hold(_), Some(_)) => Some(KeyVerdict::Disputed(id)),
@@ -80,6 +84,15 @@ fn is_proven(view: &View, keys: &InstanceKeys, owned: &OwnedKey, missing: &mut M
     view.rules.signed_receipt(keys.instance).is_some_and(shows_a_proof)
         || view.inventory.scaling.awaits_launch(&keys.instance.id)
             && proof().is_some_and(|proof| proof.fingerprint == key)
+}
+
+/// A tag that holds no fingerprint says nothing against a key that is accepted already.
+fn has_only_junk_against_it(view: &View, keys: &InstanceKeys, owned: &OwnedKey, missing: &mut MissingReads) -> bool {
+    let mut elsewhere = keys.elsewhere.iter().filter(|other| other.key.is(KeyState::Accepted));
+    let is_alone =
+        owned.key.rival().is_none() && elsewhere.all(|other| other.key.fingerprint() == owned.key.fingerprint());
+    Proof::of(view, &owned.id, keys.instance, Urgency::Verdict, missing).is_err()
+        && (is_alone || is_proven(view, keys, owned, missing))
 }
 
 /// One instance's keys on all masters.

@@ -109,6 +109,16 @@ async fn an_odd_fingerprint_tag_skips_no_drain() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_junk_fingerprint_tag_stalls_no_launch_and_one_for_another_key_does() {
+    let another = key_of("another").to_string();
+    for (tag, outcome) in [("d4:1d:8c:d9:8f:00:b2:04", Continued), ("None", Continued), (&another, Waiting)] {
+        let world = with_a_minion(1, 5);
+        world.cloud.tag(ID, FINGERPRINT_TAG, Some(tag));
+        assert_eq!(outcomes(&world.deliver(world.begin(ID, Launch, false)).await), [outcome], "{tag}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_sweep_that_keeps_roles_for_max_role_loss_serves_those_minions_hooks() {
     for transition in [Launch, Terminate] {
         let world = World::new(&[SETTINGS, &[("GroupsParameter", "/saltgate/groups"), ("MaxRoleLoss", "0")]].concat());
