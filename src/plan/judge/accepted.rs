@@ -82,7 +82,7 @@ fn proven(
     owned: &OwnedKey,
     plan: &mut MasterPlan,
 ) -> Result<String, Stop> {
-    let Some(proof @ Proof { source, .. }) = Proof::at_hand(view, instance, owned, &mut plan.missing)? else {
+    let Some(proof) = Proof::at_hand(view, instance, owned, &mut plan.missing)? else {
         return Ok("no proof speaks against the key".into());
     };
     let key = owned.fingerprint(&mut plan.missing)?;
@@ -93,7 +93,7 @@ fn proven(
     if !proof::outranks_joined_key(view, &owned.id, instance) {
         stop(Hold::Conflict, format!("the accepted key stays, but {contradiction}"))
     } else if proof.justifies_delete(view, instance, owned.key) {
-        stop(Revoke::Squatter, format!("the instance's {source} names the key that was denied in its place"))
+        stop(Revoke::Squatter, format!("a key was denied in its place, and {contradiction}"))
     } else if view.intent.does_upkeep && needs_proof && !has_receipt && rules.is_new(instance, view.now) {
         stop(Revoke::Squatter, format!("it has no receipt, and {contradiction}"))
     } else {

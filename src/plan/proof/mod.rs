@@ -175,13 +175,15 @@ impl Proof {
     /// out; without one, a stranger could have a delete for the asking. It is a sweep's work, unless a launch hook waits
     /// for the new key, as after a new root volume. No stranger can bring an accepted key back to repeat that.
     pub fn justifies_delete(self, view: &View, instance: &Instance, key: &Key) -> bool {
+        let awaits_launch = view.inventory.scaling.awaits_launch(&instance.id);
         let blocks_someone = match key.state() {
             Some(KeyState::Pending) => key.rival().is_some(),
+            // Salt keeps one denied key for each id, so a stranger's can hide the one that the launch waits for.
+            Some(KeyState::Accepted) if awaits_launch => key.rival().is_some(),
             Some(KeyState::Accepted) => key.fingerprints(KeyState::Denied).any(|denied| denied == self.fingerprint),
             _ => false,
         };
-        let is_due =
-            view.intent.does_upkeep || key.is(KeyState::Accepted) && view.inventory.scaling.awaits_launch(&instance.id);
+        let is_due = view.intent.does_upkeep || key.is(KeyState::Accepted) && awaits_launch;
         is_due && key.fingerprint().is_some_and(|found| found != self.fingerprint) && blocks_someone
     }
 }

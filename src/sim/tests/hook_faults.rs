@@ -119,6 +119,22 @@ async fn a_junk_fingerprint_tag_stalls_no_launch_and_one_for_another_key_does() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_strangers_denied_key_does_not_hide_the_key_of_a_new_root_volume() {
+    for admission in ["console", "tag"] {
+        let world = World::new(&[HOOKS, ("SaltExtension", "true"), ("Admission", admission)]);
+        world.member(with_evidence(instance(ID).aged("72h"), Evidence::Console));
+        world.master.edit(|store| store.submit(ID, key_of("stranger")));
+        world.silence(ID);
+        world.cloud.replace_root(ID);
+        world.prove(ID, key_of("rebuilt"));
+        world.cloud.tag(ID, FINGERPRINT_TAG, Some(&key_of("rebuilt").to_string()));
+        world.minion_as(ID, key_of("rebuilt"));
+        assert_eq!(outcomes(&world.deliver(world.begin(ID, Launch, false)).await), [Continued], "{admission}");
+        assert_eq!(world.master.store().key(ID), Some(key_of("rebuilt")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_sweep_that_keeps_roles_for_max_role_loss_serves_those_minions_hooks() {
     for transition in [Launch, Terminate] {
         let world = World::new(&[SETTINGS, &[("GroupsParameter", "/saltgate/groups"), ("MaxRoleLoss", "0")]].concat());
