@@ -43,7 +43,7 @@ pub fn judge(view: &View, waiting: &Waiting, wait: &Wait, minion: &Minion, plan:
         }
         return without_key(view, instance, (wait, waiting), minion, is_patient);
     }
-    if is_launch && keys.iter().any(|(master, id)| wait::is_interrupted(master, id)) {
+    if is_launch && keys.iter().any(|(master, id)| wait::is_interrupted(master, id, wait)) {
         return Finding::waiting("it has been drained after a Spot warning", false);
     }
     if !keys.iter().all(|key| runs_no_states(key.0)) {

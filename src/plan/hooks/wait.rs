@@ -39,7 +39,7 @@ pub fn has_never_joined(view: &View, instance: &Instance) -> bool {
 
 /// The master's record of this wait. A termination takes over the drain that a Spot warning began.
 pub fn record<'a>(view: &View<'a>, id: &MinionId, wait: &Wait) -> Option<&'a Job> {
-    let takes_over = wait.transition == Transition::Terminate && is_interrupted(view, id);
+    let takes_over = wait.transition == Transition::Terminate && is_interrupted(view, id, wait);
     view.master.jobs.records.get(id).filter(|job| takes_over || is_for(view, job, wait))
 }
 
@@ -51,8 +51,9 @@ pub fn drain_of_this_start<'a>(view: &View<'a>, id: &MinionId, instance: &Instan
 }
 
 /// Whether the minion has had a Spot warning since its instance last started.
-pub fn is_interrupted(view: &View, id: &MinionId) -> bool {
-    view.master.jobs.records.get(id).is_some_and(|job| job.wait.state == WaitState::Spot && !has_restarted(view, job))
+pub fn is_interrupted(view: &View, id: &MinionId, wait: &Wait) -> bool {
+    let own = view.master.jobs.records.get(id).filter(|job| job.wait.instance_id == wait.instance_id);
+    own.is_some_and(|job| job.wait.state == WaitState::Spot && !has_restarted(view, job))
 }
 
 fn has_restarted(view: &View, job: &Job) -> bool {

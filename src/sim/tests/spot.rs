@@ -118,3 +118,16 @@ async fn a_launch_hook_does_not_put_a_drained_instance_into_service() {
     world.deliver(warning).await;
     assert_eq!(world.minions.runs().len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_record_of_an_earlier_start_neither_skips_a_drain_nor_stalls_a_launch() {
+    for transition in [Terminate, Launch] {
+        let world = in_service(1);
+        world.deliver(world.spot_warning(ID)).await;
+        pause(130).await;
+        world.cloud.change(ID, Running);
+        world.master.set_records(|records| records.damage(&ID.parse().unwrap(), OTHER.parse().ok()));
+        assert_eq!(outcomes(&world.deliver(world.begin(ID, transition, false)).await), [(transition, Continued)]);
+        assert_eq!(world.minions.runs().len(), 2);
+    }
+}
