@@ -66,12 +66,12 @@ def log_in_with(aws, credentials):
 def test_the_shipped_configuration_warns_only_of_events_and_the_default_kms_key(aws, doctor, keys, master, web):
     publish(aws, "console", web.id, keys.pem(web.id, "pending"))
     found = doctor(SaltApiUrls=master.url, **DEFAULT)
-    # Of the pinned releases, only 3008 closes /events itself.
-    is_open = salt_release() < 3008
-    assert set(found.names("warn")) - {"speed"} == ({"kms", "events"} if is_open else {"kms"})
+    assert set(found.names("warn")) - {"speed"} == {"kms", "events"}
     assert (found.names("fail"), found.names("skip")) == ([], ["auto_accept"])
     assert "alias/aws/ssm" in found.said("kms", "warn")
-    assert "deploy/nginx.conf" in found.said("events", "warn") if is_open else "401" in found.said("events", "pass")
+    assert "deploy/nginx.conf" in found.said("events", "warn")
+    # Of the pinned releases, only 3008 closes /events itself.
+    assert ("/events is open" if salt_release() < 3008 else "/hook is probably open") in found.said("events", "warn")
     assert f"{master.identity.certificate.not_valid_after_utc:%Y-%m-%d}" in found.said("tls", "pass")
 
 

@@ -71,7 +71,13 @@ pub fn events(status: Fallible<u16>) -> Finding {
             "/events is open: whatever its ACL, this login can read every job's arguments and results",
             CLOSE,
         ),
-        Ok(status @ (401 | 403..=405)) => Finding::pass("events", format!("/events is closed ({status})")),
+        // Salt 3008 guards /events, and not /hook. A proxy would have answered in its place.
+        Ok(401) => Finding::warn(
+            "events",
+            "salt-api itself refuses /events, so /hook is probably open: this login can send events there",
+            CLOSE,
+        ),
+        Ok(status @ 403..=405) => Finding::pass("events", format!("/events is closed ({status})")),
         Ok(status) => Finding::warn("events", format!("cannot tell whether /events is open: it gave {status}"), CLOSE),
         Err(_) => Finding::warn("events", "cannot tell whether /events is open: it gave no answer", CLOSE),
     }

@@ -176,7 +176,7 @@ impl Proof {
     /// for the new key, as after a new root volume. No stranger can bring an accepted key back to repeat that.
     pub fn justifies_delete(self, view: &View, instance: &Instance, key: &Key) -> bool {
         // A key that has joined since the instance was renewed may be newer than this reading of the console.
-        let is_from_before = view.rules.signed_receipt(instance).is_none_or(|it| it.joined < instance.renewed());
+        let is_from_before = view.rules.signed_receipt(instance).is_none_or(|it| it.joined <= instance.renewed());
         let awaits_launch = is_from_before && view.inventory.scaling.awaits_launch(&instance.id);
         let blocks_someone = match key.state() {
             Some(KeyState::Pending) => key.rival().is_some(),
