@@ -53,7 +53,7 @@ ON_AWS = {
 # In seconds. Longer than saltgate lets one master keep another waiting, and far shorter than its time-outs.
 HANG = 5
 # In seconds. An event may stay for ten minutes while states run, so it is ended as Lambda's time-out would end it.
-TIME_LIMIT = 25
+TIME_LIMIT = 20
 
 
 @dataclass(frozen=True)
