@@ -316,9 +316,10 @@ class Aws:
         detail = {"instance-id": instance_id, "instance-action": action}
         return self.event(instance_id, "spot-warning") | {"detail": detail}
 
-    def refuse(self, name: str, code: str, status: int = 403) -> None:
-        """Answers every call such as `ec2:DescribeInstances` with an error."""
-        self._endpoint.hooks.append(lambda call: call.error(code, status) if call.name == name else None)
+    def refuse(self, name: str, code: str, status: int = 403, where: Callable[[AwsCall], bool] = bool) -> None:
+        """Answers every call such as `ec2:DescribeInstances` with an error, or those that `where` picks."""
+        hooks = self._endpoint.hooks
+        hooks.append(lambda call: call.error(code, status) if call.name == name and where(call) else None)
 
     def limit_rate(self, name: str, burst: int, per_second: int) -> None:
         """Throttles the calls of that name as EC2 does, with a token bucket."""

@@ -15,7 +15,7 @@ use crate::{
         Failure, Fallible, Fault, Flaw, Job, Jobs, Key, KeyState, Keys, Membership, MinionId, Obeyed, Order,
         StoredFacts, Transition, quoted,
     },
-    ports::{Detail, Listed, SecretStore, Swapped},
+    ports::{Detail, Listed, SecretStore, Skipped},
 };
 
 pub const RUN: &str = "saltgate.run";
@@ -134,7 +134,7 @@ impl<V: SecretStore> Extension<'_, V> {
         Ok(Setup { version, ..setup })
     }
 
-    pub async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Swapped> {
+    pub async fn delete(&self, keys: &[(&MinionId, &Key)]) -> Fallible<Skipped> {
         let as_read = |(id, key): &(&MinionId, &Key)| {
             let mut entries = BTreeMap::<_, Vec<_>>::new();
             key.entries()
@@ -150,12 +150,11 @@ impl<V: SecretStore> Extension<'_, V> {
         Ok(jids.chain(written.failures(RUN).map(|(id, failure)| (id.clone(), Err(failure)))).collect())
     }
 
-    pub(super) async fn write(&self, function: &str, items: &[impl Serialize]) -> Fallible<Swapped> {
+    pub(super) async fn write(&self, function: &str, items: &[impl Serialize]) -> Fallible<Skipped> {
         let written = self.send(function, items, |batch| wheel(function, [("keys", batch)])).await?;
-        if let Some((_, failure)) = written.failures(function).next() {
-            return Err(failure);
-        }
-        Ok(written.skipped.into_iter().filter(|(_, why)| why == "changed").map(|(id, _)| id).collect())
+        let failed = written.failures(function).map(|(id, failure)| (id.clone(), failure)).collect();
+        let swapped = written.skipped.into_iter().filter(|(_, why)| why == "changed").map(|(id, _)| id).collect();
+        Ok(Skipped { swapped, failed })
     }
 
     async fn send(&self, function: &str, items: &[impl Serialize], call: impl Fn(Value) -> Value) -> Fallible<Written> {
