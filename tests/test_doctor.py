@@ -248,8 +248,8 @@ def test_a_slow_listing_comes_with_a_warning_against_mmap_key(doctor, salt):
     assert re.search(r"(?i)\b(not|never)\b.*mmap_key", doctor().said("speed", "warn"))
 
 
-def test_an_event_stream_that_refuses_the_login_passes(doctor, salt):
-    salt.replace("events", error_page(401, "No permission"))
+def test_an_event_stream_that_a_proxy_refuses_passes(doctor, salt):
+    salt.replace("events", error_page(403, "Forbidden"))
     assert "events" in doctor().names("pass")
 
 

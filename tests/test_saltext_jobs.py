@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from rig.keys import fingerprint, public_key
 from rig.master import Master
 from rig.wait import wait_until
 from saltext.saltgate import states
@@ -96,6 +97,18 @@ def test_a_slow_caller_can_neither_replace_a_record_nor_open_one_that_was_closed
         assert order(master, action)["done"] == ["web"]
         assert order(master, "open", stale)["skipped"] == {"web": "changed"}
     assert listing(master)["jobs"] == {}
+
+
+def test_states_start_without_a_listing_only_for_the_named_key_and_only_if_it_has_no_record(master, keys):
+    def start_first(pem):
+        job = {"id": "web", "action": "start_first", "wait": WAIT, "fingerprint": fingerprint(pem).replace(":", "")}
+        return call(master, "run", jobs=[job], as_of="")
+
+    admit(master, "web")
+    assert start_first(public_key())["skipped"] == {"web": "changed"}
+    jid = start_first(keys.pem("web", "accepted"))["jobs"]["web"]["jid"]
+    assert start_first(keys.pem("web", "accepted"))["skipped"] == {"web": "changed"}
+    assert (bool(jid), record(master)["jid"]) == (True, jid)
 
 
 def test_a_record_is_only_for_the_accepted_key_that_it_was_opened_for(master, keys):

@@ -30,6 +30,8 @@ pub enum Listing {
     /// The master is slow or down. Nothing is planned for it, but the
     /// keys that it showed last, if any, still count against an instance's keys on the others.
     CouldNotAsk,
+    /// The pass tries to do without a listing of its only master.
+    NotAsked,
 }
 
 impl<'a> MasterKeys<'a> {

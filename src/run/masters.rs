@@ -16,7 +16,9 @@ use crate::{
     background::Background,
     clock::Clock,
     model::{Decision, Failure, Fault, Jobs, Key, KeyCounts, Keys, MinionId, Rules, Verdict},
-    plan::{Covers, Intent, Listing, MasterKeys, MasterOutcome, MasterPlan, MastersHealth, Problem, SlowMasterLimits},
+    plan::{
+        Covers, Intent, Listing, MasterKeys, MasterOutcome, MasterPlan, MastersHealth, Problem, Reads, SlowMasterLimits,
+    },
     ports::{Detail, Listed, Master},
 };
 
@@ -27,6 +29,8 @@ pub struct Masters<'a, M> {
     limits: SlowMasterLimits,
     detail: Detail,
     lists_jobs: bool,
+    /// This pass has left the listing out.
+    is_unlisted: bool,
     pub covers: Covers,
     clock: Clock,
 }
@@ -88,6 +92,7 @@ impl<'a, M: Master> Masters<'a, M> {
                 None => Detail::Names,
             },
             lists_jobs: intent.needs_jobs(rules),
+            is_unlisted: false,
             covers: Covers::Keys,
             clock,
         }
@@ -126,6 +131,7 @@ impl<'a, M: Master> Masters<'a, M> {
         let listing = |link: &Link<M>| match link.state {
             LinkState::Listed if link.is_read_only => Listing::ReadOnly,
             LinkState::Listed => Listing::Current,
+            _ if self.is_unlisted => Listing::NotAsked,
             _ => Listing::CouldNotAsk,
         };
         let keys = self.links.iter();
@@ -139,12 +145,16 @@ impl<'a, M: Master> Masters<'a, M> {
         .collect()
     }
 
-    /// Returns whether there is anything to plan on. Keys that have not changed count only if `is_due`.
-    pub async fn list(&mut self, is_due: bool) -> bool {
+    /// Returns whether there is anything to plan on. Keys that have not changed count only if EC2 is due to be asked.
+    pub async fn list(&mut self, reads: Reads) -> bool {
+        self.is_unlisted = !reads.keys && self.links.len() == 1;
+        if self.is_unlisted {
+            return true;
+        }
         tracing::debug!("Listing the master's keys");
         self.links.iter_mut().for_each(|link| link.read_time = None);
         self.list_those(|link| !link.is_read_only).await;
-        let has_work = self.links.iter().any(|link| link.awaits_plan() && (is_due || !link.is_settled));
+        let has_work = self.links.iter().any(|link| link.awaits_plan() && (reads.inventory || !link.is_settled));
         if has_work {
             self.list_those(|link| link.is_read_only).await;
         } else {

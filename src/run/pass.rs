@@ -27,7 +27,7 @@ pub async fn run<'a, M: Master, C: Cloud>(
     // Keys come first. A key exists only after its instance does, so a later inventory cannot be too old to know it.
     // Hooks go on even while no master answers, since an instance that is no minion needs none.
     let has_hooks = reads.inventory && intent.needs_jobs(rules) && masters.covers != Covers::SlowMasters;
-    if masters.list(reads.inventory).await || has_hooks {
+    if masters.list(reads).await || has_hooks {
         let mut seen = observer.observe(rules, intent, &masters.keys(), reads).await;
 
         // Reads are dear, so a plan says what it lacked, and is made again once that has been fetched.

@@ -270,14 +270,15 @@ impl Master for SimMaster {
 
     async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<Obeyed> {
         let mut obeyed = Obeyed::new();
-        let write = |_: &mut Store| {
+        let write = |store: &mut Store| {
             let (mut records, now) = (self.records.lock().unwrap(), self.journal.clock.now());
             let jid = format!("{}-{}", self.number, now.as_millisecond());
             for order @ Order { id, .. } in orders {
                 if records.unwritable.iter().any(|name| name == id.as_str()) {
                     obeyed.insert(id.clone(), Err(Fault::SaltFailed.because(format!("saltgate.run failed on {id}"))));
-                } else {
-                    records.obey(order, as_of.parse().unwrap(), &jid, &self.minions, now);
+                } else if !matches!(order.action, JobAction::StartFirst(key) if records.has(id) || !store.held.get(id.as_str()).is_some_and(|held| (held.0, held.1) == (KeyState::Accepted, key)))
+                {
+                    records.obey(order, as_of.parse().unwrap_or(now), &jid, &self.minions, now);
                     obeyed.insert(id.clone(), Ok(records.jid(id)));
                 }
             }

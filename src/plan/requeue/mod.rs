@@ -60,9 +60,11 @@ pub struct NextPass {
     pub reads: Reads,
 }
 
-/// What a pass asks AWS, beyond the instances of the pending keys.
+/// What a pass reads, beyond the instances of the pending keys.
 #[derive(Clone, Copy)]
 pub struct Reads {
+    /// False to spare a master the listing, if it is the only one.
+    pub keys: bool,
     /// Whether to ask at all when no key has changed.
     pub inventory: bool,
     /// The dead instances in an event's scope, whose own events may be lost or held back.
@@ -87,12 +89,14 @@ pub enum NewInstances {
 impl Reads {
     pub fn plain(consoles_due: Timestamp) -> Self {
         let (new_instances, scaling_wait) = (NewInstances::No, SCALING_WAIT[1]);
-        Self { inventory: true, dead: false, new_instances, consoles_due, hurries: false, scaling_wait }
+        Self { keys: true, inventory: true, dead: false, new_instances, consoles_due, hurries: false, scaling_wait }
     }
 }
 
 pub fn first_pass(rules: &Rules, intent: &Intent, progress: &Progress) -> NextPass {
-    schedule(Covers::Keys, progress.started, rules, intent, progress)
+    let pass = schedule(Covers::Keys, progress.started, rules, intent, progress);
+    // Spot warnings come in hundreds, and a listing for each would delay every drain.
+    NextPass { reads: Reads { keys: intent.warned().is_none() || !intent.writes, ..pass.reads }, ..pass }
 }
 
 /// The pass that follows the last one, or `None` if the run is over.

@@ -22,14 +22,27 @@ fn outcomes(run: &Run) -> Vec<(Transition, HookOutcome)> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_warning_costs_the_master_two_calls_and_does_not_wait_for_the_drain() {
+async fn a_warning_costs_the_master_one_call_and_does_not_wait_for_the_drain() {
     let world = in_service(1);
     world.launch(instance(OTHER));
     world.minion(OTHER);
     let run = world.deliver(world.spot_warning(ID)).await;
-    assert_eq!(Vec::from_iter(run.salt_calls().map(|call| call.op)), [Op::List, Op::Run]);
-    assert_eq!((outcomes(&run), run.calls.len()), (vec![(Spot, Waiting)], 3), "{:#?}", run.calls);
+    assert_eq!(Vec::from_iter(run.salt_calls().map(|call| call.op)), [Op::Run]);
+    assert_eq!((outcomes(&run), run.calls.len()), (vec![(Spot, Waiting)], 2), "{:#?}", run.calls);
     assert_eq!(run.report.hooks[0].jid, Some(world.minions.runs()[0].jid.clone()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_receipt_that_is_missing_forged_or_outdated_drains_no_other_minion() {
+    let of_another = format!("v1 {ID} {} {OTHER}", key_of(OTHER).plain());
+    let outdated = signed_receipt(ID, OTHER, key_of("an earlier holder of the name"), Evidence::Console);
+    for receipt in [None, Some(of_another), Some(outdated)] {
+        let world = in_service(1);
+        world.member(instance(OTHER).joined_as(OTHER));
+        world.cloud.tag(ID, RECEIPT_TAG, receipt.as_deref());
+        world.deliver(world.spot_warning(ID)).await.assert_took(0..5);
+        assert_eq!(Vec::from_iter(world.minions.runs().into_iter().map(|run| run.id)), [ID]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -97,7 +110,7 @@ async fn a_short_outage_of_the_master_or_of_ec2_delays_the_drain_and_does_not_lo
         set_down(&world, true);
         world.after(15, move |world| set_down(world, false));
         let run = world.deliver(world.spot_warning(ID)).await;
-        assert_eq!((run.faults(), world.minions.runs().len()), (vec![], 1));
+        assert_eq!((run.report.hooks[0].jid.is_some(), world.minions.runs().len()), (true, 1));
         run.assert_took(15..25);
     }
 }

@@ -27,7 +27,7 @@ _NULLABLE = ("az", "vpc", "subnet", "image", "profile", "auto_scaling_group", "g
 FACT_NAMES = (*_FORMS, *_NULLABLE, "roles", "tags")
 
 _WAIT_NAMES = (*_FORMS, "state", "transition", "token")
-_ACTIONS = ("open", "probe", "start", "retry", "mark_continued", "close")
+_ACTIONS = ("open", "probe", "start", "retry", "start_first", "mark_continued", "close")
 
 Facts = dict[str, Any]
 # One wait of one instance on its lifecycle hooks. But for `transition`, the extension only keeps it for the caller.
@@ -58,6 +58,8 @@ class Order:
     action: str
     # None only for `close`.
     wait: Wait | None
+    # Only for `start_first`, which names the key in place of a listing's time.
+    fingerprint: str | None = None
 
 
 def is_id(value: object) -> bool:
@@ -103,10 +105,12 @@ def deletions(keys: object) -> list[Deletion]:
 
 def orders(jobs: object) -> list[Order]:
     batch = []
-    for name, item in _batch(jobs, ("id", "action", "wait"), "jobs").items():
-        if item["action"] not in _ACTIONS:
-            raise _wrong(f"action of {name}", item["action"], f"one of {', '.join(_ACTIONS)}")
-        batch.append(Order(name, item["action"], None if item["action"] == "close" else wait(name, item["wait"])))
+    for name, item in _batch(jobs, ("id", "action", "wait"), "jobs", optional=("fingerprint",)).items():
+        action = item["action"]
+        if action not in _ACTIONS:
+            raise _wrong(f"action of {name}", action, f"one of {', '.join(_ACTIONS)}")
+        key = fingerprint(name, item.get("fingerprint")) if action == "start_first" else None
+        batch.append(Order(name, action, None if action == "close" else wait(name, item["wait"]), key))
     return batch
 
 
@@ -123,6 +127,9 @@ def wait(minion_id: str, value: object) -> Wait:
 
 
 def as_of(value: object) -> float:
+    """A caller that has made no listing sends empty text, which is older than any record."""
+    if value == "":
+        return 0
     # Salt turns an argument that looks like a number into one.
     if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,12})?", str(value)):
         raise _wrong("as_of", value, "the as_of of a listing with jobs")
@@ -152,10 +159,12 @@ def facts(minion_id: str, value: object) -> Facts:
     return given
 
 
-def _batch(items: object, members: Collection[str], argument: str = "keys") -> dict[str, dict[str, Any]]:
+def _batch(
+    items: object, members: Collection[str], argument: str = "keys", optional: Collection[str] = ()
+) -> dict[str, dict[str, Any]]:
     batch = {}
     for item in _list(argument, items, LARGEST_BATCH):
-        name = _id(_mapping(f"an item of {argument}", item, members)["id"])
+        name = _id(_mapping(f"an item of {argument}", item, members, optional)["id"])
         if name in batch:
             raise Refusal(f"{argument} has {name} twice; name each id once")
         batch[name] = item
@@ -196,12 +205,12 @@ def _list(name: str, value: object, most: int) -> list[Any]:
     return value
 
 
-def _mapping(name: str, value: object, members: Collection[str]) -> dict[str, Any]:
+def _mapping(name: str, value: object, members: Collection[str], optional: Collection[str] = ()) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise _wrong(name, value, f"a mapping of {', '.join(members)}")
     if problems := [
         *(f"lacks {member}" for member in members if member not in value),
-        *(f"has {_shown(member)}" for member in value if member not in members),
+        *(f"has {_shown(member)}" for member in value if member not in (*members, *optional)),
     ]:
         raise Refusal(f"{name} {problems[0]}; send exactly {', '.join(members)}")
     return value

@@ -66,7 +66,7 @@ def run(opts: Options, store: KeyStore, batch: list[Order], as_of: float) -> dic
             elif configured[transition]:
                 status = _status(order.id, record, results)
                 _prune(order.id, record, results)
-                if order.action in ("start", "retry") and (record.jid is None or status == "lost"):
+                if order.action in ("start", "retry", "start_first") and (record.jid is None or status == "lost"):
                     record.resends += record.jid is not None
                     record.jid, record.sent = record.jid or new_jids[transition], time.time()
                     recipients = started.setdefault((transition, record.jid), [])
@@ -86,12 +86,17 @@ def run(opts: Options, store: KeyStore, batch: list[Order], as_of: float) -> dic
 def _current(store: KeyStore, order: Order, as_of: float) -> Record | None:
     """The record that the order is for, newly opened if need be. It is None once the order has closed it."""
     record, key = jobs.read(store, order.id), store.read("accepted", order.id)
-    if key is None or key.fingerprint is None or (record.opened if record else jobs.closed_at(store, order.id)) > as_of:
+    if key is None or key.fingerprint is None:
+        raise Changed
+    if order.action == "start_first":
+        if record or key.fingerprint != order.fingerprint:
+            raise Changed
+    elif (record.opened if record else jobs.closed_at(store, order.id)) > as_of:
         raise Changed
     if order.wait is None:
         jobs.close(store, order.id)
         return None
-    if order.action in ("open", "retry"):
+    if order.action in ("open", "retry", "start_first"):
         return Record(key.fingerprint, order.wait, time.time())
     if record is None:
         raise Changed
