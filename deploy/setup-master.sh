@@ -531,7 +531,8 @@ check_certificate() {
 
 warn_of_settings() {
     [ -z "$open_settings" ] ||
-        warn "The master has $open_settings on, so it lets in any minion, whatever saltgate decides. Turn that off."
+        warn "The master has $open_settings on, so it lets in any minion, whatever saltgate decides." \
+            "Turn that off once saltgate is deployed and not paused."
     [ -z "$copied_settings" ] ||
         warn "master.d replaces $copied_settings in $salt_dir/master, so $copied_conf has a copy." \
             "An edit of the original takes effect only when you run this again, or move it into master.d."

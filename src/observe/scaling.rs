@@ -47,7 +47,7 @@ pub struct ScalingObserver<'a, C> {
     completed: BTreeSet<(InstanceId, String)>,
     /// Those whose first key this invocation has accepted, unless they have been seen to go on since.
     joined: BTreeSet<InstanceId>,
-    hooks: Recent<(Scope, String), Vec<Hook>, 60>,
+    hooks: Recent<GroupName, Vec<Hook>, 60>,
     scan: Scan,
     /// Kept until a pass has decided on the hooks, and so reported them.
     failed_scans: Vec<Failure>,
@@ -55,6 +55,7 @@ pub struct ScalingObserver<'a, C> {
     question: Option<(Timestamp, RemoteHandle<Reply>)>,
 }
 
+type GroupName = (Scope, String);
 /// For each scope, the ids that were asked for, and the members that it has of them.
 type Members = Vec<(Scope, Vec<InstanceId>, Fallible<Vec<Member>>)>;
 
@@ -68,7 +69,7 @@ enum Scan {
 struct Reply {
     members: Members,
     /// Of the waiting members' groups that were not known.
-    hooks: Vec<((Scope, String), Fallible<Vec<Hook>>)>,
+    hooks: Vec<(GroupName, Fallible<Vec<Hook>>)>,
 }
 
 impl<'a, C: Cloud> ScalingObserver<'a, C> {

@@ -274,10 +274,13 @@ impl Master for SimMaster {
             let (mut records, now) = (self.records.lock().unwrap(), self.journal.clock.now());
             let jid = format!("{}-{}", self.number, now.as_millisecond());
             for order @ Order { id, .. } in orders {
+                let accepted =
+                    store.held.get(id.as_str()).filter(|held| held.0 == KeyState::Accepted).map(|held| held.1);
+                let is_declined =
+                    matches!(order.action, JobAction::StartFirst(key) if records.has(id) || accepted != Some(key));
                 if records.unwritable.iter().any(|name| name == id.as_str()) {
                     obeyed.insert(id.clone(), Err(Fault::SaltFailed.because(format!("saltgate.run failed on {id}"))));
-                } else if !matches!(order.action, JobAction::StartFirst(key) if records.has(id) || !store.held.get(id.as_str()).is_some_and(|held| (held.0, held.1) == (KeyState::Accepted, key)))
-                {
+                } else if !is_declined {
                     records.obey(order, as_of.parse().unwrap_or(now), &jid, &self.minions, now);
                     obeyed.insert(id.clone(), Ok(records.jid(id)));
                 }
