@@ -99,7 +99,7 @@ class Fleet:
             self._add_stranger(self._dice.choice(vouched_for))
         # The first veteran always lives, since saltgate prunes nothing from a fleet that seems to be all gone.
         for member in self._dice.sample([one for one in self.members[1:] if one.live], 2):
-            events += self._end(member)
+            events += self.end(member)
         on_both, on_first = map(self._add_newcomer, self._dice.sample(SHAPES, 2), (BOTH, FIRST_ONLY))
         if self._dice.random() < 0.5:
             self._prove(on_first.instance, on_first.key.pem)
@@ -244,7 +244,7 @@ class Fleet:
         self.members.append(Member(instance, shape, key, masters, is_proven=instance.id not in self._trusted))
         return self.members[-1]
 
-    def _end(self, member: Member) -> list[Json]:
+    def end(self, member: Member) -> list[Json]:
         member.live, member.down_since = False, member.down_since or time.time()
         instance_id = member.instance.id
         del self._names[instance_id]

@@ -111,8 +111,8 @@ class _Seed:
     def revoke_while_auto_scaling_hangs(self) -> None:
         """By a sweep, or by the instance's event. It is stopped once the key has gone."""
         member = self._fleet.add_veteran()
-        self._aws.terminate(member.instance.id)
-        payload = self._aws.event(member.instance.id, "terminated") if self._seed % 2 else SWEEP
+        *_, terminated = self._fleet.end(member)
+        payload = terminated if self._seed % 2 else SWEEP
 
         def is_revoked() -> bool:
             return not any(member.key.minion_id in master.keys.ids("accepted") for master in self._masters.values())

@@ -145,8 +145,8 @@ impl<'a> Sorter<'a, '_> {
         let candidates = self.fleet.candidates(&owned.id);
         let all = candidates.all();
         if !self.view.inventory.knows(&owned.id) {
-            // An event leaves alone the keys that neither wait nor touch an instance that it saw.
-            if owned.key.is(KeyState::Pending) || !all.is_empty() {
+            // An event leaves alone the keys that neither wait nor touch an instance that it saw, or found gone.
+            if owned.key.is(KeyState::Pending) || !all.is_empty() || !self.carried(name).is_empty() {
                 self.plan.missing.names.insert(owned.id.clone());
                 self.hold(name, &owned, (Hold::Unknown.into(), "EC2 was not asked about this name yet".into()), &all);
             }

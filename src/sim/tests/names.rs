@@ -155,3 +155,14 @@ async fn a_receipt_that_stalls_holds_up_no_revocation_and_no_other_name_for_long
         assert_eq!((early, sweep.report.counts.accept, sweep.faults()), (count - 1, count, vec![]));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_forgotten_instances_key_is_revoked_by_its_event_although_its_id_also_fits_a_name() {
+    for templates in ["{instance_id}, {private_host}", "{instance_id}, {tag:Name}"] {
+        let world = World::new(&[("MinionIdTemplates", templates)]);
+        world.member(instance(ID).aged("2h"));
+        world.silence(ID);
+        world.cloud.forget(ID);
+        assert_eq!(world.send(ID, Terminated).await.on(ID), "revoke terminated", "{templates}");
+    }
+}
