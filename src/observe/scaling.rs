@@ -151,8 +151,12 @@ impl<'a, C: Cloud> ScalingObserver<'a, C> {
             return None;
         };
         let (mut scaling, failures) = self.take_up(rules, answer);
-        // A record that is newer than the answer may be for a wait that the answer does not show.
+        // A record that is newer than the answer may be for a wait that the answer does not show. If that is the
+        // event's own, the next pass asks again.
         for job in jobs().filter(|job| earlier.is_some_and(|age| job.age < age)) {
+            if intent.event().is_some_and(|event| event.instance == job.wait.instance_id) {
+                return None;
+            }
             scaling.waiting.remove(&job.wait.instance_id);
             scaling.not_waiting.remove(&job.wait.instance_id);
         }

@@ -140,13 +140,14 @@ impl HooksOutcome {
         Some(Self { decisions, under_way, due, retries, failed_lookups, failed_writes: Vec::new() })
     }
 
-    /// Adds the job ids that the masters gave to the states which this pass sent.
+    /// Adds the job ids that the masters gave to the states which this pass sent. A Spot drain needs no more than that.
     pub fn add_jids(&mut self, masters: &[MasterOutcome]) {
         for decision in self.decisions.iter_mut().filter(|decision| decision.jid.is_none()) {
             if let Some((master, jid)) =
                 masters.iter().find_map(|one| Some((one, one.jids.get(&decision.instance_id)?)))
             {
                 (decision.master, decision.jid) = (Some(master.master.clone()), Some(jid.clone()));
+                self.under_way.retain(|id| *id != decision.instance_id || decision.hook.is_some());
             }
         }
     }

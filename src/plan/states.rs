@@ -68,7 +68,7 @@ pub struct StateRun<'a> {
     pub is_patient: bool,
     /// Failed states are to run again, and nothing else is to happen.
     pub is_retry: bool,
-    /// There is no time to probe the minion first, unless that must show which master it hears.
+    /// There is no time to probe the minion first, unless that must show which master it hears. Nobody waits for the result.
     pub is_urgent: bool,
 }
 
@@ -166,6 +166,10 @@ impl<'a> StateRun<'a> {
             JobStatus::Lost => {
                 (one.on(Finding::waiting(running, true)), vec![self.order(master, id, JobAction::Start)])
             }
+            // The last thing that was sent has had its time to show that the states are lost.
+            _ if self.is_urgent && (TIME_TO_ANSWER..PROBE_EVERY[1]).contains(&job.idle) => {
+                (one.on(Finding::waiting(running, false)), Vec::new())
+            }
             // Silence ends nothing here: a minion at its process_count_max answers no probe while it drains.
             _ => {
                 let (finding, orders) = self.probe(&[one], running, PROBE_EVERY[1]);
@@ -210,7 +214,8 @@ impl<'a> StateRun<'a> {
         let period = if is_given_up { PROBE_EVERY[2] } else { period };
         let due = records.iter().filter(|one| one.job.idle >= period);
         let orders = Vec::from_iter(due.map(|one| self.order(one.master, one.id, JobAction::Probe)));
-        let may_answer = !orders.is_empty() || records.iter().any(|one| one.job.idle < TIME_TO_ANSWER);
+        let may_answer =
+            orders.iter().any(|order| order.0.intent.writes) || records.iter().any(|one| one.job.idle < TIME_TO_ANSWER);
         let stage = if is_given_up && !may_answer { Stage::Stuck } else { Stage::UnderWay };
         let detail = if silence < SILENT_DRAIN {
             detail

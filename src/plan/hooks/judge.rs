@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::{minion::Minion, wait};
 use crate::{
-    model::{Instance, Lookup, State, Transition, Wait, Waiting},
+    model::{Instance, JobStatus, Lookup, State, Transition, Wait, Waiting},
     plan::{
         HookWork, Plan, View,
         states::{Finding, Stage, StateRun},
@@ -24,8 +24,24 @@ pub fn judge(view: &View, waiting: &Waiting, wait: &Wait, minion: &Minion, plan:
         Lookup::Found(instance) => Some(instance),
         Lookup::Absent | Lookup::Unknown | Lookup::NotAsked => None,
     };
+    let was_draining = |master: &&&View| {
+        let mut jobs = master.master.jobs.records.iter();
+        jobs.any(|(id, job)| {
+            job.status == JobStatus::Running
+                && job.wait.instance_id == wait.instance_id
+                && wait::record(master, id, wait).is_some()
+        })
+    };
+    if let Some(other) = minion.unasked.iter().find(was_draining).filter(|_| !is_launch && minion.keys.is_empty()) {
+        return Finding::waiting(
+            format!("its drain states were started by {}, which does not answer", other.master.name),
+            true,
+        );
+    }
+    let has_never_joined = instance.is_some_and(|instance| wait::has_never_joined(view, instance));
+    let is_keyless = minion.keys.is_empty() && (minion.unasked.is_empty() || has_never_joined);
     let group = instance.and_then(|instance| view.rules.group_of(instance));
-    if let Some(group) = group.filter(|group| group.admission.is_none() && (is_launch || minion.keys.is_empty())) {
+    if let Some(group) = group.filter(|group| group.admission.is_none() && (is_launch || is_keyless)) {
         return Finding::over(format!("it is in the group {}, whose instances are not minions", group.name));
     }
     if !is_launch && !view.rules.salt_extension {

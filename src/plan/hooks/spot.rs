@@ -47,7 +47,12 @@ pub fn decide(views: &[View], verdicts: &[(&View, KeyVerdicts)], plan: &mut Plan
             StateRun { is_urgent: true, ..StateRun::new(wait, record, &keys, &minion.unasked) }.advance(plan)
         }
         _ if !minion.unasked.is_empty() => Finding::waiting("a master did not answer, and may have its key", true),
-        _ => Finding::over("it has no accepted key that is surely its own"),
+        _ if minion.has_none || !minion.coming.is_empty() => Finding::over("its minion has no accepted key"),
+        _ => Finding {
+            stage: Stage::Failed,
+            fix: Some(format!("saltgate explain {}", instance.id)),
+            ..Finding::over("nothing was drained, since its accepted key may be another instance's")
+        },
     };
     hooks.under_way.extend((finding.stage == Stage::UnderWay).then(|| instance.id.clone()));
     hooks.decisions.push(HookDecision { transition: Transition::Spot, ..minion.decision(wait, &finding) });
@@ -55,8 +60,10 @@ pub fn decide(views: &[View], verdicts: &[(&View, KeyVerdicts)], plan: &mut Plan
 }
 
 /// A signed receipt names the instance's key, and the master checks the rest. If it declines, the next pass lists.
+/// So it does for a name without the instance's id, which another instance may share.
 fn send_on_receipt(view: &View, instance: &Instance, wait: &Wait, plan: &mut Plan) -> Finding {
-    let Some(Receipt { minion, fingerprint, .. }) = view.rules.signed_receipt(instance) else {
+    let is_its_own = |receipt: &Receipt| view.rules.templates.carried(&receipt.minion) == [instance.id.clone()];
+    let Some(Receipt { minion, fingerprint, .. }) = view.rules.signed_receipt(instance).filter(is_its_own) else {
         return Finding::waiting("its key is yet to be looked up", true);
     };
     plan.order(
@@ -69,10 +76,11 @@ fn send_on_receipt(view: &View, instance: &Instance, wait: &Wait, plan: &mut Pla
 /// Auto Scaling confirms a hook's event, but nothing confirms a warning. So all that EC2 does show must fit it.
 fn warned_instance<'a>(view: &View<'a>, event: &StateChange, warning: SpotWarning) -> Result<&'a Instance, Stop> {
     let ignored = |why: &str| stop(Ignore::NotWaiting, format!("the Spot warning drains nothing, since {why}"));
-    let age = view.now.duration_since(warning.time).abs();
+    let age = view.now.duration_since(warning.time);
     match view.lookup_nearby(&event.instance) {
         _ if warning.hibernates => ignored("hibernation begins without notice"),
-        _ if age >= VALID_FOR => ignored(&format!("its time is {} from now", roughly(age))),
+        _ if age >= VALID_FOR => ignored(&format!("it is {} old", roughly(age))),
+        _ if -age >= VALID_FOR => ignored(&format!("its time is {} from now", roughly(-age))),
         Lookup::Unknown | Lookup::NotAsked => Err(view.no_answer()),
         Lookup::Absent => ignored("EC2 does not list the instance"),
         Lookup::Found(instance) if !instance.is_spot => ignored("this is not a Spot instance"),

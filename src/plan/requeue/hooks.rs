@@ -40,10 +40,8 @@ impl OpenHooks {
         let Some(hooks) = &outcome.hooks else { return };
         hooks.failed_writes.iter().for_each(|failure| self.note(None, failure));
 
-        let answered = hooks.decisions.iter().filter(|one| one.is_answered()).map(|one| &one.instance_id);
-        let answered = BTreeSet::from_iter(answered);
         let has_a_chance = |id: &&InstanceId| !self.is_hopeless(id, outcome.health.count);
-        let has_work = hooks.under_way.iter().filter(has_a_chance).any(|id| !answered.contains(id));
+        let has_work = hooks.under_way.iter().any(|id| has_a_chance(&id));
         let newly_due = Vec::from_iter(hooks.due.difference(&self.due).filter(has_a_chance).cloned());
         let was_cut_off = self.is_under_way && hooks.failed_lookups.iter().any(|failure| failure.fault.is_transient());
         self.is_under_way = has_work || was_cut_off;

@@ -65,6 +65,35 @@ async fn a_drain_waits_for_the_only_master_that_has_the_key_or_that_the_minion_h
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_drain_outlasts_its_masters_outage_even_without_a_receipt_or_a_group_that_admits_it() {
+    for group in ["{name: web}", "{name: web, admission: never}"] {
+        let world = World::of(2, vec![home()], &[SETTINGS, &[("GroupsParameter", "/saltgate/groups")]].concat());
+        world.cloud.store_groups(&format!("{{version: 1, groups: [{group}]}}"));
+        world.member(instance(ID).aged("2h"));
+        world.silence(ID);
+        world.masters[1].edit(|store| store.held.clear());
+        world.minions.set(ID, |minion| minion.takes = 120);
+        world.after(20, |world| world.master.set(|master| master.down = true));
+        world.after(100, |world| world.master.set(|master| master.down = false));
+        world.deliver(world.begin(ID, Terminate, false)).await;
+        assert!(waited_for_its_states(&world), "{group}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hooks_event_stays_when_another_invocation_opens_its_record_while_auto_scaling_is_slow() {
+    let world = with_a_minion(1, 30);
+    let event = world.begin(ID, Launch, false);
+    world.cloud.groups.set_delay(3);
+    let other = world.run_for(Duration::from_secs(12), Request::Event(event.clone()));
+    futures::join!(other, async {
+        pause(4).await;
+        world.deliver(event).await
+    });
+    assert!(waited_for_its_states(&world));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_instance_that_never_joined_does_not_wait_long_for_a_master_that_is_down() {
     let world = World::of(2, vec![home()], SETTINGS);
     world.launch(instance(ID));
@@ -221,8 +250,10 @@ async fn a_launch_is_stuck_once_its_minion_is_overdue_to_ask_or_to_answer() {
         assert!(!world.run(Request::Plan).await.report.hooks[0].is_stuck);
         world.deliver(event).await;
         pause(300).await;
-        let hook = world.sweep().await.report.hooks.remove(0);
-        assert!(hook.is_stuck && hook.fix.as_ref().is_some_and(|it| it.contains(fix)), "{hook:?}");
+        for request in [Request::Status, Request::Sweep] {
+            let hook = world.run(request).await.report.hooks.remove(0);
+            assert!(hook.is_stuck && hook.fix.as_ref().is_some_and(|it| it.contains(fix)), "{hook:?}");
+        }
     }
 }
 

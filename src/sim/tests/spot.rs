@@ -46,6 +46,32 @@ async fn a_receipt_that_is_missing_forged_or_outdated_drains_no_other_minion() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_key_that_another_live_instance_shares_is_not_drained() {
+    for own_name in ["web-1", "renamed"] {
+        let world = World::new(&[SETTINGS, &[("MinionIdTemplates", "{tag:Name}")]].concat());
+        let joined = |id, name| {
+            let receipt = signed_receipt(id, "web-1", key_of(OTHER), Evidence::Console);
+            instance(id).aged("2h").tagged("Name", name).tagged(RECEIPT_TAG, &receipt)
+        };
+        world.member_as("web-1", joined(OTHER, "web-1"));
+        world.cloud.list(Instance { is_spot: true, ..joined(ID, own_name) });
+        let run = world.deliver(world.spot_warning(ID)).await;
+        assert_eq!((outcomes(&run), world.minions.runs().len()), (vec![(Spot, Failed)], 0), "{own_name}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeated_warning_sends_the_drain_that_never_reached_the_minion() {
+    let world = in_service(1);
+    world.minions.set(ID, |minion| minion.jobs_to_miss = 1);
+    let warning = world.spot_warning(ID);
+    world.deliver(warning.clone()).await;
+    pause(60).await;
+    world.deliver(warning).await.assert_took(0..20);
+    assert_eq!(world.minions.runs().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_drain_runs_once_however_the_warning_and_the_hook_repeat() {
     for masters in [1, 2] {
         let world = in_service(masters);
@@ -90,7 +116,7 @@ async fn a_warning_that_does_not_fit_drains_nothing_and_says_why() {
         (false, Running, warned(0, false), "not a Spot instance"),
         (true, Stopping, warned(0, false), "is stopping"),
         (true, Running, warned(0, true), "hibernation"),
-        (true, Running, warned(-180, false), "3 min from now"),
+        (true, Running, warned(-180, false), "3 min old"),
         (true, Running, warned(3600, false), "59 min from now"),
     ] {
         let world = World::new(SETTINGS);
