@@ -769,6 +769,7 @@ rest_cherrypy:
   port: $api_port
   ssl_crt: $certificate
   ssl_key: $private_key
+  thread_pool: 8
 CONFIG
     cat <<CONFIG
 netapi_enable_clients: [$clients]
@@ -831,6 +832,11 @@ server {
     location = /login {
         limit_except POST { deny all; }
         proxy_pass $(upstream)/login;
+    }
+
+    location = /run {
+        limit_except POST { deny all; }
+        proxy_pass $(upstream)/run;
     }
 
     location = / {

@@ -175,7 +175,7 @@ class Proxy:
             call = SaltCall("login")
         elif request.path == f"{self._prefix}/events":
             call = SaltCall("events")
-        elif request.path == f"{self._prefix}/":
+        elif request.path in (f"{self._prefix}/", f"{self._prefix}/run"):
             [low] = json.loads(request.body)
             call = SaltCall.of(low)
         else:

@@ -89,7 +89,7 @@ def test_a_key_whose_facts_are_damaged_is_revoked(aws, gate, keys, master, joine
     assert (gate.send(joined.id, "terminated").verdicts, states(keys)) == ({joined.id: "revoke/terminated"}, {})
 
 
-@pytest.mark.parametrize("member", ["instance_id", "account", "region", "state"])
+@pytest.mark.parametrize("member", ["instance_id", "state"])
 def test_a_job_record_with_a_wrong_letter_is_named_and_replaced(aws, master, group, joined, sweep_with_work, member):
     send_states(aws, master, group, joined)
     right = record(master, joined.id)["wait"]

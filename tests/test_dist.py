@@ -113,12 +113,14 @@ def test_the_templates_pass_cfn_lint(releases):
 def test_sam_uploads_the_zip_as_it_is_and_deploys_each_function_from_it(releases):
     with Deployment(releases["arm64"]) as cloud:
         cloud.translate()
-        outputs = cloud.deploy("released", {"SaltApiUrls": "https://salt.example.com:8443"})
+        outputs = cloud.deploy(
+            "released", {"SaltApiUrls": "https://salt.example.com:8443", "SaltExtension": "true", "SpotDrain": "true"}
+        )
         [stored] = cloud.client("s3").list_objects_v2(Bucket="code")["Contents"]
         code = cloud.client("s3").get_object(Bucket="code", Key=stored["Key"])["Body"].read()
         deployed = [cloud.client("lambda").get_function(FunctionName=outputs[name]) for name in functions()]
     assert code == (releases["arm64"] / "function.zip").read_bytes()
-    assert [one["Configuration"]["CodeSize"] for one in deployed] == [len(code)] * 3
+    assert [one["Configuration"]["CodeSize"] for one in deployed] == [len(code)] * 4
 
 
 def test_the_same_binary_gives_the_same_release(dist, tmp_path):

@@ -41,11 +41,15 @@ def test_each_minion_whose_facts_fail_is_named(aws, master, keys, gate, block_fa
     assert all(master.facts(name) for name in names[2:])
 
 
-def test_each_delete_that_leaves_something_behind_is_named(aws, keys, gate, block_facts):
+def test_each_delete_that_leaves_something_behind_is_named(aws, keys, gate, salt):
     names = [aws.launch(state="terminated").id for _ in range(3)]
     for name in names:
         keys.plant(name, "accepted")
-    block_facts(*names[:2])
-    run = gate.command_failing("sweep")
+    folders = [keys.pki_dir / "minions_denied" / name for name in names[:2]]
+    salt.before("key.delete_dict", lambda: [folder.mkdir() for folder in folders])
+    run = gate.run("sweep", "--json")
+    for folder in folders:
+        folder.rmdir()
+    assert run.exit_code == 1
     assert (run.verdicts, states(keys)) == (dict.fromkeys(names, "revoke/terminated"), {})
     assert named(run.report["errors"], names) == set(names[:2])

@@ -87,11 +87,15 @@ def test_a_key_that_contradicts_its_instance_gets_no_facts(aws, keys, gate, salt
 def test_a_name_only_key_gets_facts_only_on_a_proof_or_a_receipt(aws, master, keys, gate):
     received, proven = member(aws, keys, "web1"), aws.launch({"Name": "web2"}, age=OLD)
     publish(aws, "tag", proven.id, keys.plant("web2", "accepted"))
-    aws.launch({"Name": "web3"}, age=OLD)
+    adopted = aws.launch({"Name": "web3"}, age=OLD)
     keys.plant("web3", "accepted")
-    assert gate.command("sweep", **BY_NAME).report["facts"] == 2
-    assert [master.facts(name)["instance_id"] for name in ("web1", "web2")] == [received.id, proven.id]
-    assert master.facts("web3") is None
+    # A rival keeps it from being adopted, so it has only its name to show.
+    aws.launch({"Name": "web4"}, age=OLD)
+    keys.plant("web4", "accepted")
+    keys.plant("web4", "denied")
+    assert gate.command("sweep", **BY_NAME).report["facts"] == 3
+    assert [master.facts(f"web{n}")["instance_id"] for n in (1, 2, 3)] == [received.id, proven.id, adopted.id]
+    assert master.facts("web4") is None
 
 
 def test_retagging_earns_no_role_until_the_instance_proves_its_key(aws, keys, gate, apps, roles):

@@ -50,5 +50,14 @@ def test_what_the_login_could_reach_directly_is_closed(master, nginx, status_of,
 
 
 def test_no_other_spelling_gets_through(nginx, status_of):
-    for path in ["/run", "/minions", "/keys", "/hook/x", "//hook", "/login/../hook", "/login/..%2fhook", "/index/hook"]:
+    for path in [
+        "/run/../hook",
+        "/minions",
+        "/keys",
+        "/hook/x",
+        "//hook",
+        "/login/../hook",
+        "/login/..%2fhook",
+        "/index/hook",
+    ]:
         assert status_of(nginx.port, "POST", path) == 403, path

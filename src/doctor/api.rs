@@ -64,7 +64,7 @@ pub fn wheel(listing: &Fallible<Keys>, acl: &Acl) -> Finding {
 
 pub fn events(status: Fallible<u16>) -> Finding {
     const CLOSE: &str =
-        "put salt-api behind a proxy that passes only POST /login and POST /, as deploy/nginx.conf does";
+        "put salt-api behind a proxy that passes only POST to /login, /run and /, as deploy/nginx.conf does";
     match status {
         Ok(200..300) => Finding::warn(
             "events",

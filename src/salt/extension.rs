@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{
-        Failure, Fallible, Fault, Flaw, Job, Jobs, Key, KeyState, Keys, Membership, MinionId, Obeyed, Order,
+        Failure, Fallible, Fault, Flaw, Job, JobAction, Jobs, Key, KeyState, Keys, Membership, MinionId, Obeyed, Order,
         StoredFacts, Transition, quoted,
     },
     ports::{Detail, Listed, SecretStore, Skipped},
@@ -145,7 +145,13 @@ impl<V: SecretStore> Extension<'_, V> {
     }
 
     pub async fn run(&self, orders: &[Order], as_of: &str) -> Fallible<Obeyed> {
-        let written = self.send(RUN, orders, |batch| wheel(RUN, [("jobs", batch), ("as_of", json!(as_of))])).await?;
+        let call = |batch| wheel(RUN, [("jobs", batch), ("as_of", json!(as_of))]);
+        let written = match orders {
+            [Order { action: JobAction::StartFirst(_), .. }] => {
+                parse_reply(RUN, &self.api.call_without_login(&call(json!(orders))).await?)?
+            }
+            _ => self.send(RUN, orders, call).await?,
+        };
         let jids = written.jobs.iter().map(|(id, job)| (id.clone(), Ok(job["jid"].as_str().map(Into::into))));
         Ok(jids.chain(written.failures(RUN).map(|(id, failure)| (id.clone(), Err(failure)))).collect())
     }

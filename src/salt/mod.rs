@@ -80,6 +80,25 @@ impl<V: SecretStore> SaltApi<V> {
         Ok(self.send(call).await??)
     }
 
+    /// The same, for a process that may make no other call. A login would cost salt-api twice as much as the call.
+    async fn call_without_login(&self, call: &Value) -> Fallible<Value> {
+        if self.session.lock().await.is_none() {
+            let Credentials { username, password, eauth, identity, trusted } = self.secrets.fetch(&self.store).await?;
+            let (client, mut signed) = (http::client(&self.url, tls::config(trusted, identity)?)?, call.clone());
+            (signed["username"], signed["password"]) = (json!(username), json!(password.expose_secret()));
+            signed["eauth"] = json!(eauth);
+            let reply = http::send(client.post(format!("{}run", self.url)).json(&[signed])).await?;
+            // After a 4xx the function has not run. A proxy may close /run, and a login explains any other refusal.
+            if !reply.status.is_client_error()
+                && let Answer::Returned(value) =
+                    wire::answer(&reply, call, &Session::of_password(client, &username, password))?
+            {
+                return Ok(value);
+            }
+        }
+        self.call(call).await
+    }
+
     async fn send(&self, call: &Value) -> Fallible<Result<Value, Excess>> {
         // A refused token does not let the function run, so sending it again after a new login is
         // not a retry, even for a write. After any other failure it may have run.

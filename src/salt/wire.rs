@@ -22,6 +22,11 @@ pub struct Session {
 }
 
 impl Session {
+    /// Only to read the reply to a call that carried the password, which is then kept out of messages as a token is.
+    pub fn of_password(client: Client, user: &str, password: SecretString) -> Self {
+        Self { client, token: password, user: user.into(), perms: Value::Null }
+    }
+
     pub fn request(&self, method: Method, url: &str) -> Fallible<RequestBuilder> {
         let token = HeaderValue::from_str(self.token.expose_secret());
         let mut token = token.map_err(|_| Fault::SaltFailed.because("salt-api's token is not fit for a header"))?;
