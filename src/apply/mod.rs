@@ -97,7 +97,6 @@ impl<'a, C: Cloud> Writer<'a, C> {
     pub async fn apply(self, master: &'a impl Master, mut plan: MasterPlan, rules: Arc<Rules>) -> MasterOutcome {
         let mut outcome = MasterOutcome::begin(master.name(), &mut plan);
         let (mut grants, mut bindings, mut removals, mut preseeds) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        outcome.decisions.reserve(plan.steps.len());
         for mut step in plan.steps {
             match step.write.take().map(|write| *write) {
                 Some(Write::Accept(grant)) => grants.push((step, grant)),

@@ -98,6 +98,14 @@ async fn ask(
     (answer, requests)
 }
 
+/// It is written as it is made, since the report of a flood takes tens of megabytes as text.
+fn print_json(report: &impl serde::Serialize) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    serde_json::to_writer_pretty(&mut out, report)?;
+    writeln!(out)?;
+    out.flush()
+}
+
 /// What matters most comes last: `doctor`'s summary, and any other command's errors.
 fn print(Answer { report, json: theirs }: &Answer, requests: &[Request], command: &Run, json: bool) -> io::Result<()> {
     let is_doctor = matches!(command, Run::Doctor { .. });
@@ -106,8 +114,8 @@ fn print(Answer { report, json: theirs }: &Answer, requests: &[Request], command
     }
     let printed = match theirs {
         _ if !json => people::print(report, requests, matches!(command, Run::Doctor { all: true, .. })),
-        Some(theirs) => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(theirs)?),
-        None => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(report)?),
+        Some(theirs) => print_json(theirs),
+        None => print_json(report),
     };
     if !is_doctor {
         people::print_failures(report);

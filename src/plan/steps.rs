@@ -168,9 +168,7 @@ impl Plan {
 
 impl MasterPlan {
     pub(super) fn new(view: &View) -> Self {
-        // Under a flood of keys, growing by steps would leave tens of megabytes of freed buffers behind.
-        let steps = Vec::with_capacity(if view.intent.lists_the_fleet() { view.keys.len() } else { 0 });
-        Self { steps, checks: (view.intent.shows == Shows::Checks).then(Vec::new), ..Self::default() }
+        Self { checks: (view.intent.shows == Shows::Checks).then(Vec::new), ..Self::default() }
     }
 
     pub(super) fn note(&mut self, decision: Decision) {
