@@ -24,22 +24,14 @@ pub fn judge(view: &View, waiting: &Waiting, wait: &Wait, minion: &Minion, plan:
         Lookup::Found(instance) => Some(instance),
         Lookup::Absent | Lookup::Unknown | Lookup::NotAsked => None,
     };
-    let was_draining = |master: &&&View| {
-        let mut jobs = master.master.jobs.records.iter();
-        jobs.any(|(id, job)| {
-            job.status == JobStatus::Running
-                && job.wait.instance_id == wait.instance_id
-                && wait::record(master, id, wait).is_some()
-        })
-    };
-    if let Some(other) = minion.unasked.iter().find(was_draining).filter(|_| !is_launch && minion.keys.is_empty()) {
-        return Finding::waiting(
-            format!("its drain states were started by {}, which does not answer", other.master.name),
-            true,
-        );
+    if !is_launch
+        && minion.keys.is_empty()
+        && let Some(other) = minion.unasked.iter().find(|master| was_running(master, wait))
+    {
+        let detail = format!("its drain states were started by {}, which does not answer", other.master.name);
+        return Finding::waiting(detail, true);
     }
-    let has_never_joined = instance.is_some_and(|instance| wait::has_never_joined(view, instance));
-    let is_keyless = minion.keys.is_empty() && (minion.unasked.is_empty() || has_never_joined);
+    let is_keyless = minion.keys.is_empty() && (minion.unasked.is_empty() || has_never_joined(view, instance));
     let group = instance.and_then(|instance| view.rules.group_of(instance));
     if let Some(group) = group.filter(|group| group.admission.is_none() && (is_launch || is_keyless)) {
         return Finding::over(format!("it is in the group {}, whose instances are not minions", group.name));
@@ -78,6 +70,20 @@ pub fn judge(view: &View, waiting: &Waiting, wait: &Wait, minion: &Minion, plan:
     }
 }
 
+/// Whether the master's last listing showed this wait's states running.
+fn was_running(master: &View, wait: &Wait) -> bool {
+    master.master.jobs.records.iter().any(|(id, job)| {
+        job.status == JobStatus::Running
+            && job.wait.instance_id == wait.instance_id
+            && wait::record(master, id, wait).is_some()
+    })
+}
+
+/// Whether it has no key even on a master that cannot be asked, as far as its receipt shows.
+fn has_never_joined(view: &View, instance: Option<&Instance>) -> bool {
+    view.rules.receipts && instance.is_some_and(|instance| instance.receipt().is_none())
+}
+
 /// Where states run, the minion's answer shows that the accepted key is still its own. Otherwise only time does.
 fn may_bring_a_new_key(view: &View, instance: &Instance) -> bool {
     let replaced = instance.root_attached.filter(|attached| view.now < *attached + view.rules.key_wait);
@@ -98,7 +104,6 @@ fn without_key(
     let is_young = age < view.rules.key_wait;
     // Only an event's passes go on accepting keys.
     let is_expected = is_patient || is_young && view.intent.event().is_some();
-    let has_never_joined = instance.is_some_and(|instance| wait::has_never_joined(view, instance));
     let explained = |detail: String| Finding {
         stage: if is_expected {
             Stage::UnderWay
@@ -112,7 +117,10 @@ fn without_key(
     };
     match minion.held_as {
         _ if !minion.coming.is_empty() => Finding::waiting("its key is due to be accepted", true),
-        _ if !is_launch && minion.has_none && (minion.unasked.is_empty() || has_never_joined && !is_patient) => {
+        _ if !is_launch
+            && minion.has_none
+            && (minion.unasked.is_empty() || has_never_joined(view, instance) && !is_patient) =>
+        {
             Finding::over("its minion has no accepted key")
         }
         _ if !minion.unasked.is_empty() && (!is_launch || !minion.has_none || is_expected) => {

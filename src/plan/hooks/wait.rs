@@ -32,11 +32,6 @@ pub fn current(views: &[View], id: &InstanceId, waiting: &Waiting, minion: &Mini
     Some(Wait { token, ..Wait::new(id, &waiting.scope, waiting.state, transition) })
 }
 
-/// Whether it has no key even on a master that cannot be asked, as far as its receipt shows.
-pub fn has_never_joined(view: &View, instance: &Instance) -> bool {
-    view.rules.receipts && instance.receipt().is_none()
-}
-
 /// The master's record of this wait. A termination takes over the drain that a Spot warning began.
 pub fn record<'a>(view: &View<'a>, id: &MinionId, wait: &Wait) -> Option<&'a Job> {
     let takes_over = wait.transition == Transition::Terminate && is_interrupted(view, id, wait);
