@@ -144,7 +144,7 @@ lint: tools $(RIG)/.installed $(SAM)/.installed $(ACTIONLINT) $(CARGO_DENY) $(TO
 	$(RIG)/bin/ruff check
 	$(RIG)/bin/ruff format --check
 	$(RIG)/bin/mypy
-	$(RIG)/bin/shellcheck .ci/run deploy/*.sh rig/tutorial/image/*.sh
+	$(RIG)/bin/shellcheck .ci/run deploy/*.sh rig/*.sh rig/tutorial/image/*.sh
 	@# actionlint checks a workflow's scripts only if it finds shellcheck.
 	PATH="$(CURDIR)/$(RIG)/bin:$$PATH" $(ACTIONLINT) .github/workflows/*.yml
 
@@ -165,30 +165,21 @@ docker:
 	@$(call need,docker,install Docker Engine)
 	@docker info >/dev/null || { echo "Docker does not answer: start it, or join the docker group." >&2; exit 1; }
 
-# Unpacking Debian's package needs no root and starts no service. Nor does a private copy of the package lists.
 $(NGINX):
 	@mkdir -p $(@D)
-	@set -e; cd $(@D); program=$$(PATH="$$PATH:/usr/sbin"; command -v nginx) || { \
-		command -v apt-get >/dev/null || { echo "nginx is missing: install your system's nginx package." >&2; exit 1; }; \
+	@set -e; program=$$(PATH="$$PATH:/usr/sbin"; command -v nginx) || { \
+		$(call need,apt-get,the tests need nginx. Install your system's nginx package); \
 		echo "Unpacking Debian's nginx into $(@D)"; \
-		lists="-o Dir::State::Lists=$$PWD/lists -o Dir::Cache=$$PWD/lists"; mkdir -p lists/partial; \
-		apt-get -qq download nginx 2>/dev/null || { apt-get -qq $$lists update; apt-get -qq $$lists download nginx; }; \
-		dpkg -x nginx_*.deb package; rm -r nginx_*.deb lists; program=package/usr/sbin/nginx; }; \
+		rig/unpack-debian.sh $(@D)/package download nginx; program="$(CURDIR)/$(@D)/package/usr/sbin/nginx"; }; \
 		"$$program" -v || { echo "This nginx does not run: install your system's nginx package." >&2; exit 1; }; \
-		ln -sf "$$program" nginx
+		ln -sf "$$program" $@
 
-# Unpacked in the same way. For the compiler, apt also fetches what this machine lacks of its libraries.
+# For the compiler, apt also fetches what this machine lacks of its libraries.
 $(ARM64)/.installed:
 	@$(call need,apt-get,make arm64-check runs on Debian 12 for x86_64)
 	@echo "Unpacking Debian's Rust compiler, its library for arm64 and qemu into .venv/arm64"
-	@set -e; mkdir -p "$(@D)/apt/lists/partial" "$(@D)/apt/archives/partial"; cd "$(@D)/apt/archives"; \
-		apt="apt-get -qq -o Dir::State::Lists=$(@D)/apt/lists -o Dir::Cache=$(@D)/apt -o Debug::NoLocking=1"; \
-		apt="$$apt -o APT::Architectures::=amd64 -o APT::Architectures::=arm64"; \
-		$$apt update; \
-		$$apt install --download-only --reinstall --no-install-recommends rustc-web libstd-rust-web-dev qemu-user; \
-		$$apt download libstd-rust-web-dev:arm64 libc6-arm64-cross libgcc-s1-arm64-cross; \
-		for package in *.deb; do dpkg -x "$$package" "$(@D)"; done
-	@rm -r "$(@D)/apt"
+	@rig/unpack-debian.sh "$(@D)" install --download-only --reinstall --no-install-recommends rustc-web libstd-rust-web-dev qemu-user
+	@FOREIGN=arm64 rig/unpack-debian.sh "$(@D)" download libstd-rust-web-dev:arm64 libc6-arm64-cross libgcc-s1-arm64-cross
 	@touch "$@"
 
 # For the tests of the Windows boot script.

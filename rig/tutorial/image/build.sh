@@ -7,17 +7,12 @@ export DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 PATH="$PATH:/usr/sbin:/sbin
 umask 022
 cd "$work"
 
-# Unpacking its packages installs nothing on this machine.
 unpack_debootstrap() {
     if ! command -v apt-get >/dev/null || ! command -v wget >/dev/null; then
         echo "debootstrap is missing: install debootstrap, wget and debian-archive-keyring." >&2
         exit 1
     fi
-    mkdir -p lists/partial
-    set -- -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/lists"
-    apt-get "$@" update
-    apt-get "$@" download debootstrap debian-archive-keyring
-    for package in ./*.deb; do dpkg -x "$package" unpacked; done
+    "$here/../../unpack-debian.sh" unpacked download debootstrap debian-archive-keyring
     export DEBOOTSTRAP_DIR="$work/unpacked/usr/share/debootstrap" PATH="$work/unpacked/usr/sbin:$PATH"
     keyring=$work/unpacked$keyring
 }
