@@ -8,9 +8,9 @@ import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from rig.builds import Build
 from rig.demo import demo
 from rig.narration import narrate, say
+from rig.paths import choose_binary
 
 
 def arm64_check(running: ExitStack, release: Path, tools: Path) -> None:
@@ -23,7 +23,7 @@ def arm64_check(running: ExitStack, release: Path, tools: Path) -> None:
     launcher.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, qemu))} "$@"\n')
     for program in (bootstrap, launcher):
         program.chmod(0o755)
-    Build(launcher, scratch / "target").choose()
+    choose_binary(launcher)
     say(f"Below, saltgate is the bootstrap in {release}/function.zip, which qemu-aarch64 runs")
     demo(running)
 

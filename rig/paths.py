@@ -7,6 +7,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 DEPLOY = ROOT / "deploy"
 SALTEXT = ROOT / "saltext"
+# A variable, so that the rig's own child processes follow it too.
+_CHOSEN = "RIG_SALTGATE"
 
 
 def cargo_target() -> Path:
@@ -14,7 +16,12 @@ def cargo_target() -> Path:
 
 
 def saltgate_binary() -> Path:
-    return _made_by("make build", cargo_target() / "debug/saltgate")
+    return Path(os.environ.get(_CHOSEN) or _made_by("make build", cargo_target() / "debug/saltgate"))
+
+
+def choose_binary(binary: Path) -> None:
+    """Makes it the saltgate that is started from now on, in place of the checkout's debug build."""
+    os.environ[_CHOSEN] = str(binary)
 
 
 def built_template() -> Path:

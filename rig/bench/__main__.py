@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -32,8 +33,8 @@ from rig.bench.rows import (
     sweep,
 )
 from rig.bench.stage import Stage
-from rig.builds import Build
 from rig.narration import narrate, say
+from rig.paths import choose_binary
 
 # The rows with thousands of keys are last, as the master's own upkeep of those would disturb the others.
 ROWS = {
@@ -78,8 +79,9 @@ def arguments() -> argparse.Namespace:
 
 def bench(given: argparse.Namespace, running: ExitStack) -> None:
     scratch = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="saltgate-")))
-    ours = Build(given.binary, scratch / "ours")
-    other = Build(given.against, scratch / "against") if given.against else None
+    # Copies, which are safe from a build meanwhile.
+    ours = Path(shutil.copy(given.binary, scratch / "ours"))
+    other = Path(shutil.copy(given.against, scratch / "against")) if given.against else None
     legend = "" if given.no_reactors else " (a) is a Salt reactor, and (b) a Python function."
     say(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}.{legend}")
     if given.scale != 1:
@@ -94,7 +96,7 @@ def bench(given: argparse.Namespace, running: ExitStack) -> None:
         # The other build goes first, so that the plot is left with ours.
         theirs = figures_of(other, measure(stage)) if other else iter(())
         print(HEADING.line("against" if other else None), flush=True)
-        ours.choose()
+        choose_binary(ours)
         for result in measure(stage):
             print(result.line(next(theirs, "failed") if other else None), flush=True)
             missed += result.met is False
@@ -103,9 +105,9 @@ def bench(given: argparse.Namespace, running: ExitStack) -> None:
     say(f"Targets missed: {missed}")
 
 
-def figures_of(build: Build, results: Iterator[Result]) -> Iterator[str]:
+def figures_of(build: Path, results: Iterator[Result]) -> Iterator[str]:
     """As far as the build gets: an earlier one may be unable to finish a row."""
-    build.choose()
+    choose_binary(build)
     figures = []
     try:
         for result in results:
