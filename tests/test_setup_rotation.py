@@ -116,8 +116,8 @@ def test_every_launch_gets_in_while_the_password_and_then_the_certificate_change
 
 def test_a_stack_keeps_working_whichever_of_several_passwords_it_has(shell, stock, stack):
     results = [set_up(stock)[0], set_up(stock, "--new-password")[0]]
-    # As for a stack's second master.
-    (stock.config_dir / "saltgate-password.new").write_text("from the first master\n")
+    # As for a stack's second master, and pasted into an editor on Windows.
+    (stock.config_dir / "saltgate-password.new").write_text("\ufefffrom the first master \r\n")
     results.append(set_up(stock, "--new-password")[0])
     assert (results[-1]["password"], list(stock.config_dir.glob("*.new"))) == ("from the first master", [])
     for result in results:

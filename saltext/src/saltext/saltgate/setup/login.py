@@ -24,20 +24,16 @@ def other_lines() -> list[str]:
 
 def save_password(renew: bool, owner: tuple[int, ...], theirs: dict[str, Any]) -> tuple[str, bool]:
     """The password, and whether an older one still works."""
-    password = read(NEXT if renew else PASSWORD).removeprefix(MARKER).rstrip("\n") or secrets.token_hex(24)
+    password = (_next_password() if renew else read(PASSWORD).rstrip("\n")) or secrets.token_hex(24)
     new, uses = Line("saltgate", sha256(password.encode()).hexdigest()), FirstUses(KeyStore(settings.with_defaults()))
     lines, others = read(USERS).removeprefix("\ufeff").splitlines(), other_lines()
     if not settings.OURS.exists() and any(map(parse, others)):
         raise Failure(f"Each login in {USERS} could accept keys. Move all but saltgate's elsewhere.")
     known = [line for line in map(parse, lines) if line and line.name == new.name]
     live = [line for line in known if not uses.has_ended(line)]
-    is_resumed = read(NEXT).startswith(MARKER) and new in known
-    is_current = password == read(PASSWORD).rstrip("\n") and not is_resumed
-    if renew and (is_current or any(line.hash == new.hash and line.until for line in known)):
-        raise Failure(f"{NEXT} holds the current or an earlier password. Put the new one there, or delete it.")
-    if renew and len(password) < _SHORTEST:
-        raise Failure(f"The password in {NEXT} has under {_SHORTEST} characters. Copy it again, or delete the file.")
-    if not renew and len(others) == len(lines) and settings.OURS.exists() and PASSWORD.exists():
+    if renew:
+        _check_is_new(password, new, known)
+    elif len(others) == len(lines) and settings.OURS.exists() and PASSWORD.exists():
         raise Failure(f"saltgate's line was deleted from {USERS}, as after a leak. Add --new-password.")
     if new.hash not in (line.hash for line in live):
         if len(others) < len(lines) and not renew:
@@ -62,3 +58,17 @@ def save_password(renew: bool, owner: tuple[int, ...], theirs: dict[str, Any]) -
 def finish() -> None:
     if read(NEXT).startswith(MARKER):
         write(NEXT, "", quietly=True)
+
+
+def _next_password() -> str:
+    """An editor's additions would give this master another password than the first one has."""
+    return read(NEXT).removeprefix("\ufeff").removeprefix(MARKER).strip()
+
+
+def _check_is_new(password: str, new: Line, known: list[Line]) -> None:
+    is_resumed = read(NEXT).startswith(MARKER) and new in known
+    is_current = password == read(PASSWORD).rstrip("\n") and not is_resumed
+    if is_current or any(line.hash == new.hash and line.until for line in known):
+        raise Failure(f"{NEXT} holds the current or an earlier password. Put the new one there, or delete it.")
+    if len(password) < _SHORTEST:
+        raise Failure(f"The password in {NEXT} has under {_SHORTEST} characters. Copy it again, or delete the file.")
