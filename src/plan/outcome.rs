@@ -54,7 +54,7 @@ pub struct MastersHealth {
     pub have_all_failed: bool,
     /// The masters that are asked nothing more.
     pub given_up: BTreeSet<String>,
-    /// Some master's answer is yet to come, or to be planned on.
+    /// Some master's answer is yet to come or to be planned on, or it has missed the pass after one that was cut short.
     pub has_slow: bool,
     /// Of the masters whose last listing left keys out.
     pub floods: Vec<Failure>,

@@ -56,6 +56,8 @@ struct Link<'a, M> {
     asked_for: BTreeSet<MinionId>,
     /// Whether a pass has dealt with the keys as they are.
     is_settled: bool,
+    /// Its last plan was from a pass that was cut short, so it needs another, however slow it is.
+    has_work_left: bool,
     /// Its own work is over. It is still read, for the sake of a slower master's plan.
     is_read_only: bool,
     /// How long this pass's reads took, unless they failed or were too slow to be waited for.
@@ -110,7 +112,9 @@ impl<'a, M: Master> Masters<'a, M> {
         for link in &mut self.links {
             match covers {
                 Covers::SlowMasters if link.failure.is_some() => link.state = LinkState::Done,
-                Covers::SlowMasters => link.is_read_only |= matches!(link.state, LinkState::Idle(_)),
+                Covers::SlowMasters => {
+                    link.is_read_only |= matches!(link.state, LinkState::Idle(_)) && !link.has_work_left
+                }
                 Covers::OpenHooks if self.covers != covers => {
                     (*link, self.detail) = (Link::new(link.master), Detail::Names)
                 }
@@ -220,6 +224,7 @@ impl<'a, M: Master> Masters<'a, M> {
     pub async fn apply<F: Future<Output = MasterOutcome> + 'a>(
         &mut self,
         mut plans: BTreeMap<String, MasterPlan>,
+        is_cut_short: bool,
         apply: impl Fn(&'a M, MasterPlan) -> F,
     ) {
         self.end_pass(|link| link.is_read_only);
@@ -228,7 +233,7 @@ impl<'a, M: Master> Masters<'a, M> {
             if let Some(plan) = plans.remove(link.master.name()) {
                 let outcome = apply(link.master, plan);
                 link.call(&self.background, async { Reply::Applied(outcome.await.into()) });
-                link.is_applying = true;
+                (link.is_applying, link.has_work_left) = (true, is_cut_short);
                 called.push(n);
             }
         }
@@ -254,8 +259,10 @@ impl<'a, M: Master> Masters<'a, M> {
     pub fn health(&self) -> MastersHealth {
         let (all, at_work) = (|| self.links.iter(), || self.links.iter().filter(|link| !link.is_read_only));
         let failures = Vec::from_iter(at_work().filter_map(|link| link.failure.clone()));
-        let is_slow = |link: &Link<M>| {
-            link.failure.is_none() && matches!(link.state, LinkState::Calling { .. } | LinkState::Listed)
+        let is_slow = |link: &Link<M>| match link.state {
+            LinkState::Calling { .. } | LinkState::Listed => link.failure.is_none(),
+            LinkState::Idle(_) => link.failure.is_none() && link.has_work_left,
+            LinkState::Done => false,
         };
         MastersHealth {
             count: self.links.len(),
@@ -317,6 +324,7 @@ impl<'a, M: Master> Link<'a, M> {
             damaged,
             asked_for,
             is_settled,
+            has_work_left: false,
             is_read_only,
             read_time,
             is_applying,
@@ -396,7 +404,8 @@ impl<'a, M: Master> Link<'a, M> {
         };
         let is_worth_another_try =
             |problem: &Problem| matches!(problem, Problem::WriteFailed(it) if it.fault.is_transient());
-        self.is_settled = !outcome.is_stale && !outcome.problems.iter().any(is_worth_another_try);
+        self.is_settled =
+            !self.has_work_left && !outcome.is_stale && !outcome.problems.iter().any(is_worth_another_try);
         self.state =
             if outcome.problems.iter().any(is_hopeless) { LinkState::Done } else { LinkState::Idle(Instant::now()) };
         outcome

@@ -50,11 +50,19 @@ pub async fn run<'a, M: Master, C: Cloud>(
         (outcome.is_cut_short, outcome.awaits_scaling) = (seen.inventory.is_cut_short, seen.inventory.scaling.is_late);
 
         if let Some(writer) = writer {
-            masters.apply(plan.masters, |master, plan| writer.clone().apply(master, plan, rules.clone())).await;
+            masters
+                .apply(plan.masters, outcome.is_cut_short, |master, plan| {
+                    writer.clone().apply(master, plan, rules.clone())
+                })
+                .await;
             plan.adoptions.into_iter().for_each(|(scope, receipt)| writer.follow_ups.write_receipt(scope, receipt));
             writer.complete(outcome.hooks.as_mut()).await;
         } else {
-            masters.apply(plan.masters, async |master, plan| MasterOutcome::unapplied(master.name(), plan)).await;
+            masters
+                .apply(plan.masters, outcome.is_cut_short, async |master, plan| {
+                    MasterOutcome::unapplied(master.name(), plan)
+                })
+                .await;
             outcome.receipts.extend(plan.adoptions.into_iter().map(|(_, receipt)| receipt.instance));
         }
     }

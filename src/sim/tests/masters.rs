@@ -32,6 +32,23 @@ async fn a_master_that_hangs_delays_the_other_by_seconds_and_is_settled_when_it_
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_sweep_that_hurries_to_revoke_comes_back_for_the_keys_of_a_master_that_is_slow_to_write() {
+    let world = World::of(2, vec![home()], &[DEFAULT_ADMISSION]);
+    world.member(instance(ID).aged("2h"));
+    world.terminate(ID);
+    // More consoles than are read before a delete.
+    for id in (0..10).map(nth_id) {
+        world.launch(instance(&id));
+        world.prove(&id, key_of(&id));
+        world.minion(&id);
+    }
+    // Each read is waited for, but the three calls of a delete are not.
+    world.masters[1].set(|master| master.latency = (1500, 1500));
+    let run = world.sweep().await;
+    assert_eq!((run.report.counts.revoke, run.report.counts.accept, run.faults()), (2, 20, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_master_that_never_answers_fails_the_invocation_after_the_others_work() {
     let world = two_masters();
     world.minion(ID);
