@@ -124,6 +124,20 @@ pub struct Scaling {
 }
 
 impl Scaling {
+    /// The instances that are shown past their launch hooks: in service or in the warm pool, or about to be.
+    pub fn launched(&self) -> impl Iterator<Item = &InstanceId> {
+        const STATES: [&str; 6] = [
+            "Pending:Proceed",
+            "InService",
+            "Warmed:Pending:Proceed",
+            "Warmed:Running",
+            "Warmed:Stopped",
+            "Warmed:Hibernated",
+        ];
+        let shown = self.not_waiting.iter().filter_map(|(id, state)| Some((id, state.as_deref()?)));
+        shown.filter(|(_, state)| STATES.contains(state)).map(|(id, _)| id)
+    }
+
     pub fn awaits_launch(&self, id: &InstanceId) -> bool {
         self.waiting.get(id).is_some_and(|waiting| waiting.state.allows(Transition::Launch))
     }

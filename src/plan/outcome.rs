@@ -81,6 +81,8 @@ pub struct HooksOutcome {
     pub under_way: BTreeSet<InstanceId>,
     /// Those that are owed one more, as to close the record of a hook that was completed, or to try that again.
     pub due: BTreeSet<InstanceId>,
+    /// Those that Auto Scaling shows past their launch hooks, whoever completed them.
+    pub launched: BTreeSet<InstanceId>,
     /// The minions whose states were to start afresh.
     pub retries: usize,
     /// What Auto Scaling could not tell.
@@ -136,10 +138,10 @@ impl Outcome {
 impl HooksOutcome {
     /// Takes the hooks out of a plan that is about to be applied.
     pub fn take(plan: &mut Plan, failed_lookups: Vec<Failure>) -> Option<Self> {
-        let HookPlan { decisions, under_way, due } = plan.hooks.take()?;
+        let HookPlan { decisions, under_way, due, launched } = plan.hooks.take()?;
         let orders = plan.masters.values().flat_map(|plan| plan.orders.values());
         let retries = orders.filter(|order| order.action == JobAction::OpenAndStart).count();
-        Some(Self { decisions, under_way, due, retries, failed_lookups, failed_writes: Vec::new() })
+        Some(Self { decisions, under_way, due, launched, retries, failed_lookups, failed_writes: Vec::new() })
     }
 
     /// Adds the job ids that the masters gave to the states which this pass sent. A Spot drain needs no more than that.

@@ -37,6 +37,8 @@ pub struct HookPlan {
     pub under_way: BTreeSet<InstanceId>,
     /// Those that are owed one more, even by an event that does not follow hooks.
     pub due: BTreeSet<InstanceId>,
+    /// Those that Auto Scaling shows past their launch hooks, whoever completed them.
+    pub launched: BTreeSet<InstanceId>,
 }
 
 #[derive(Debug, Default)]

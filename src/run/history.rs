@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::{refusals, report::ReportBuilder};
 use crate::{
-    model::{Decision, Failure, Fault, Hold, Rules},
-    plan::{About, Covers, Intent, MasterOutcome, MastersHealth, Outcome, Progress, StateChange},
+    model::{Decision, Failure, Fault, Hold, InstanceId, Rules},
+    plan::{About, Covers, HookWork, Intent, MasterOutcome, MastersHealth, Outcome, Progress, StateChange},
 };
 
 #[derive(Default)]
@@ -23,6 +23,8 @@ pub struct History {
     /// The same for Auto Scaling.
     failed_hook_lookups: Vec<Failure>,
     has_decided_hooks: bool,
+    /// The instance whose failed states `retry` has ordered to run again.
+    retried: Option<InstanceId>,
     /// What failed in the last pass for a command's open hooks. The command's own work was done by then.
     late_failures: Vec<Failure>,
 }
@@ -46,6 +48,12 @@ impl History {
         let mut late_lookups = Vec::new();
         if let Some(hooks) = outcome.hooks.take() {
             self.report.errors.extend(hooks.failed_writes);
+            if intent.hooks == HookWork::Retry && hooks.retries > 0 {
+                self.retried = hooks.decisions.first().map(|hook| hook.instance_id.clone());
+            }
+            if let Some(id) = self.retried.as_ref().filter(|id| hooks.launched.contains(*id)) {
+                self.report.continued_by_others(id);
+            }
             self.report.add_hooks(hooks.decisions, hooks.failed_lookups.is_empty());
             // A command's own work includes its first look at the hooks, in whichever pass that comes.
             let is_first = !std::mem::replace(&mut self.has_decided_hooks, true);
@@ -148,10 +156,10 @@ impl History {
         report.fail_or_warn(is_about_all, self.masters.floods);
         report.errors.extend(refusals::of_keys(intent, &report));
         report.errors.extend(refusals::of_replacement(rules, intent, &self.progress, &report));
-        let has_found_its_hook = report.hooks().next().is_some() || self.progress.hooks.retries > 0;
+        let has_found_its_hook = report.hooks().next().is_some() || self.retried.is_some();
         report.fail_or_warn(is_about_all || !has_found_its_hook, self.failed_hook_lookups);
         report.warnings.extend(self.late_failures);
-        report.errors.extend(refusals::of_retry(rules, intent, self.progress.hooks.retries, &report));
+        report.errors.extend(refusals::of_retry(rules, intent, self.retried.as_ref(), &report));
         report
     }
 }

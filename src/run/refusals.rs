@@ -2,7 +2,10 @@
 
 use super::report::ReportBuilder;
 use crate::{
-    model::{Decision, Failure, Fault, Hold, HookDecision, HookOutcome, Keep, KeyState, Revoke, Rules},
+    model::{
+        Decision, Failure, Fault, Hold, HookDecision, HookOutcome, InstanceId, Keep, KeyState, Revoke, Rules,
+        Transition,
+    },
     plan::{HookWork, Intent, KeyChanges, Progress},
 };
 
@@ -51,12 +54,27 @@ pub fn of_replacement(rules: &Rules, intent: &Intent, progress: &Progress, repor
     )))
 }
 
-pub fn of_retry(rules: &Rules, intent: &Intent, retries: usize, report: &ReportBuilder) -> Option<Failure> {
+/// `retried` is the instance whose states were ordered to run again, if any were.
+pub fn of_retry(
+    rules: &Rules,
+    intent: &Intent,
+    retried: Option<&InstanceId>,
+    report: &ReportBuilder,
+) -> Option<Failure> {
     let id = intent.names().first().filter(|_| intent.hooks == HookWork::Retry)?;
-    if retries > 0 {
-        let is_named = |hook: &&HookDecision| intent.is_about(&hook.instance_id, &hook.minion_id);
-        let hook = report.hooks().filter(is_named).find(|hook| hook.outcome == HookOutcome::Failed)?;
-        return Some(Fault::Refused.because(format!("{id} cannot go on: {}; mend them, and retry", hook.detail)));
+    if let Some(instance) = retried {
+        let is_its_launch =
+            |hook: &&HookDecision| hook.instance_id == *instance && hook.transition == Transition::Launch;
+        let message = match report.hooks().filter(is_its_launch).min_by_key(|hook| hook.outcome) {
+            Some(hook) if hook.outcome == HookOutcome::Failed => {
+                format!("{id} cannot go on: {}; mend them, and retry", hook.detail)
+            }
+            Some(_) => return None,
+            None => format!(
+                "{id} no longer waits on its launch hook, and is not in service; the hook may have timed out, so see its Auto Scaling group's activity history"
+            ),
+        };
+        return Some(Fault::Refused.because(message));
     }
     let why = match report.hooks().next() {
         Some(hook) => &hook.detail,

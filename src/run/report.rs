@@ -105,6 +105,14 @@ impl ReportBuilder {
         decisions.into_iter().for_each(|hook| self.record_hook(hook));
     }
 
+    /// Closes the rows of an instance that went on without this invocation's word.
+    pub fn continued_by_others(&mut self, id: &InstanceId) {
+        for hook in self.hooks.values_mut().filter(|hook| hook.instance_id == *id && !hook.is_answered()) {
+            (hook.outcome, hook.fix) = (HookOutcome::Continued, None);
+            hook.detail = "it has gone on: another invocation completed the hook first, or the hook timed out".into();
+        }
+    }
+
     fn record_hook(&mut self, hook: HookDecision) {
         let subject = (hook.instance_id.clone(), hook.hook.clone());
         if self.hooks.get(&subject).is_none_or(|earlier| earlier.outcome != HookOutcome::Continued) {

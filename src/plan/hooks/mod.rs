@@ -53,6 +53,7 @@ fn lifecycle_hooks(views: &[View], verdicts: &[(&View, KeyVerdicts)], plan: &mut
         hooks.due.extend((finding.stage == Stage::Over || joins_the_pool).then(|| id.clone()));
         hooks.decisions.extend(listed.into_iter().map(|hook| of_hook(hook, &wait, &finding)));
     }
+    hooks.launched.extend(view.inventory.scaling.launched().cloned());
     if lacks_an_event && can_hand_over(view, &hooks) {
         hooks.under_way.clear();
     }

@@ -110,6 +110,29 @@ async fn a_reused_instances_old_result_does_not_count_though_nobody_saw_its_wait
     assert_eq!(outcomes(&world.deliver(world.begin(ID, Launch, false)).await), [Failed]);
 }
 
+/// Retries failed launch states that take 30 s, and has something happen while they run.
+async fn retry_while(happen: fn(&World)) -> Run {
+    let world = with_a_minion(1, 30);
+    world.minions.set(ID, |minion| minion.runs_to_fail = 1);
+    assert_eq!(outcomes(&world.deliver(world.begin(ID, Launch, false)).await), [Failed]);
+    world.after(10, happen);
+    world.run(Request::Retry(ID.parse().unwrap())).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_says_so_when_another_invocation_continues_the_hook_first() {
+    let run = retry_while(|world| world.put_in_service(ID)).await;
+    assert_eq!((outcomes(&run), run.faults()), (vec![Continued], vec![]));
+    assert!(run.report.hooks[0].detail.contains("another invocation"), "{:?}", run.report.hooks);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_fails_when_auto_scaling_gives_up_on_the_launch() {
+    let run = retry_while(|world| _ = world.begin(ID, Terminate, false)).await;
+    assert_eq!(run.faults(), [Fault::Refused]);
+    assert!(run.report.errors[0].message.contains("is not in service"), "{:?}", run.report.errors);
+}
+
 #[tokio::test(start_paused = true)]
 async fn an_event_that_comes_before_auto_scaling_shows_the_wait_is_not_lost() {
     let world = with_a_minion(1, 5);
