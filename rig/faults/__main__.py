@@ -55,7 +55,8 @@ def _play_on(share: tuple[str, Sequence[int]]) -> list[int]:
         master_ca.write_text(first.identity.trust_pem)
         for seed in seeds:
             outcome = play(seed, aws, {FIRST: first, SECOND: second}, master_ca)
-            say("\n           ".join([f"seed {seed}, {backend}: {_summary(outcome)}", *outcome.problems]))
+            details = [*outcome.problems, *outcome.last_sweep] if outcome.problems else []
+            say("\n           ".join([f"seed {seed}, {backend}: {_summary(outcome)}", *details]))
             if outcome.problems:
                 dirty.append(seed)
     return dirty

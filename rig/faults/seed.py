@@ -20,7 +20,7 @@ from rig.faults.minions import Minions
 from rig.faults.outage import Outage
 from rig.faults.post import Post
 from rig.master import Master
-from rig.saltgate import Json, Saltgate
+from rig.saltgate import Json, Result, Saltgate
 from rig.wait import wait_until
 
 ROUNDS = 3
@@ -39,6 +39,8 @@ class Outcome:
     """How many keys were out of place before the last sweep."""
     hooks: int = 0
     hooks_completed: int = 0
+    last_sweep: list[str] = field(default_factory=list)
+    """What it reported, in lines for whoever looks into a dirty seed."""
 
 
 def play(seed: int, aws: Aws, masters: Mapping[str, Master], master_ca: Path) -> Outcome:
@@ -99,6 +101,7 @@ class _Seed:
         expected = self._fleet.expected_at_last()
         self.outcome.left_to_sweep = len(list(complaints(self._pki, expected)))
         sweep, problems = self._saltgate.invoke(SWEEP), []
+        self.outcome.last_sweep = list(_in_lines(sweep, self._masters))
         # A write that was due and failed must fail the sweep, and be named.
         if sweep.exit_code != (1 if blocked else 0) or (blocked and blocked.key.minion_id not in sweep.stderr):
             problems.append(f"it exited with {sweep.exit_code}: {sweep.stderr}")
@@ -135,6 +138,22 @@ class _Seed:
 
     def _note(self, when: str, problems: list[str]) -> None:
         self.outcome.problems += [f"{when}: {problem}" for problem in problems]
+
+
+def _in_lines(sweep: Result, masters: Mapping[str, Master]) -> Iterator[str]:
+    urls = ", ".join(f"the {name} master is {master.url}" for name, master in masters.items())
+    yield f"The last sweep exited with {sweep.exit_code}; {urls}."
+    try:
+        report = sweep.report
+    except RuntimeError as error:
+        yield str(error)
+        return
+    for one in report["decisions"]:
+        subject = one["minion_id"] or one["instance_id"]
+        yield f"{one['master']}: {one['action']} {subject} ({one['reason']}): {one['detail']}"
+    for kind in ("warning", "error"):
+        for one in report[f"{kind}s"]:
+            yield f"{one['master'] or 'saltgate'}: {kind}: {one['message']}"
 
 
 def _outage(seed: int, name: str, master: Master, minions: Minions, fired: list[str]) -> Outage:
