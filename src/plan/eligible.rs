@@ -26,9 +26,15 @@ pub fn passes_policy(view: &View, instance: &Instance) -> bool {
     instance.expired(view.now).is_none() && policy(view, instance).is_ok()
 }
 
-/// Whether the policy and the groups let it join, once it runs.
+/// Whether the policy and the groups let it join, once it runs, or else why not.
+pub fn allowed(view: &View, instance: &Instance) -> Result<(), Stop> {
+    unexpired(view, instance)?;
+    policy(view, instance)?;
+    group::admits(view, instance, None)
+}
+
 pub fn may_join(view: &View, instance: &Instance) -> bool {
-    passes_policy(view, instance) && group::admits(view, instance)
+    allowed(view, instance).is_ok()
 }
 
 pub fn may_join_now(view: &View, instance: &Instance) -> bool {

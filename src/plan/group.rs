@@ -5,9 +5,9 @@ use crate::model::{Check, CheckOutcome, Facts, Group, Hold, Instance, Membership
 
 const CHECK: &str = "group";
 
-/// Whether the groups let the instance be a minion. A stack without groups lets any.
-pub fn admits(view: &View, instance: &Instance) -> bool {
-    !view.rules.ids_of(instance).0.is_empty()
+/// Whether the groups let the instance be a minion, and under this id if there is one. A stack without groups lets any.
+pub fn admits(view: &View, instance: &Instance, id: Option<&str>) -> Result<(), Stop> {
+    if view.rules.groups.is_empty() { Ok(()) } else { membership(view, instance, id).map(drop) }
 }
 
 /// The facts for a key that is about to be accepted, or made.
@@ -21,7 +21,7 @@ pub fn is_never(view: &View, instance: &Instance) -> bool {
     view.rules.group_of(instance).is_some_and(|group| group.admission.is_none())
 }
 
-/// Whether the instance may join, and under this id if there is one.
+/// The same as `admits`, with its checks recorded for `explain`.
 pub fn check(view: &View, instance: &Instance, id: Option<&str>, plan: &mut MasterPlan) -> Result<(), Stop> {
     if view.rules.groups.is_empty() {
         return Ok(());
@@ -44,7 +44,7 @@ pub fn show(view: &View, instance: &Instance, id: &str, plan: &mut MasterPlan) {
     plan.record(id, check);
 }
 
-pub fn membership(view: &View, instance: &Instance, id: Option<&str>) -> Result<String, Stop> {
+fn membership(view: &View, instance: &Instance, id: Option<&str>) -> Result<String, Stop> {
     let Some(group @ Group { name, templates, .. }) = view.rules.group_of(instance) else {
         return stop(Hold::Policy, "the instance is in no group");
     };

@@ -8,7 +8,7 @@ mod connections;
 use std::collections::{BTreeSet, HashSet};
 
 use self::connections::{Connection, Connections};
-use super::{InstanceKeys, Listing, Shows, View, eligible, fix, group, origin, own::Owners};
+use super::{InstanceKeys, Listing, Shows, View, eligible, fix, origin, own::Owners};
 use crate::model::{Evidence, FleetRow, FleetState, Hold, Instance, KeyState, MinionId, State, Verdict, roughly};
 
 const FIX_CLONE: &str = "on the instance, `salt-call --local grains.get id` says whose key it has; terminate whichever \
@@ -126,12 +126,8 @@ impl<'a> Member<'a> {
                 ..clone
             };
         }
-        let may_join =
-            (eligible::unexpired(view, instance)).and_then(|_| eligible::policy(view, instance)).and_then(|passed| {
-                if view.rules.groups.is_empty() { Ok(passed) } else { group::membership(view, instance, None) }
-            });
         let age = view.now.duration_since(instance.renewed());
-        match (may_join, self.ban, unasked) {
+        match (eligible::allowed(view, instance), self.ban, unasked) {
             (Err((_, why)), ..) => in_state(FleetState::Exempt, Some(why)),
             (_, Some(_), _) => in_state(FleetState::Exempt, Some("an operator rejected its key".into())),
             (.., Some(master)) => FleetRow {

@@ -21,9 +21,7 @@ pub fn owner(view: &View, keys: &InstanceKeys, owned: &OwnedKey, plan: &mut Mast
         return Ok(false);
     }
     owned.sound()?;
-    if !view.rules.groups.is_empty() {
-        group::membership(view, instance, Some(&owned.id))?;
-    }
+    group::admits(view, instance, Some(&owned.id))?;
     if !view.rules.ids_of(instance).fit(&owned.id, instance) {
         return stop(Hold::NoInstance, "the name does not fit that instance");
     }
