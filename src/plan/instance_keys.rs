@@ -62,6 +62,10 @@ impl<'a> InstanceKeys<'a> {
         self.here.iter().take_while(|owned| owned.key.is(KeyState::Accepted))
     }
 
+    pub fn accepted_elsewhere(&self) -> impl Iterator<Item = &OwnedKey<'a>> {
+        self.elsewhere.iter().filter(|owned| owned.key.is(KeyState::Accepted))
+    }
+
     pub fn accepted(&self) -> impl Iterator<Item = &str> {
         self.accepted_here().map(|owned| owned.id.as_str()).chain(self.untouchable)
     }
@@ -70,7 +74,7 @@ impl<'a> InstanceKeys<'a> {
     pub fn has_accepted_key(&self) -> bool {
         self.accepted().next().is_some()
             || self.untouchable_elsewhere.is_some()
-            || self.elsewhere.iter().any(|owned| owned.key.is(KeyState::Accepted))
+            || self.accepted_elsewhere().next().is_some()
     }
 
     pub fn decision(&self, owned: &OwnedKey, verdict: impl Into<Verdict>, detail: impl Into<String>) -> Decision {

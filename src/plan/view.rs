@@ -63,6 +63,11 @@ impl<'a> View<'a> {
         self.inventory.instances.get(decision.instance_id.as_ref()?)
     }
 
+    /// The first master that could not be asked.
+    pub(super) fn unasked_master(&self) -> Option<&'a MasterKeys<'a>> {
+        self.masters.iter().find(|master| master.listing == Listing::CouldNotAsk)
+    }
+
     pub(super) fn no_answer(&self) -> (Verdict, String) {
         (Hold::Unknown.into(), format!("EC2 did not answer for {}", self.inventory.gaps()))
     }

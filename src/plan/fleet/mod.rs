@@ -8,7 +8,7 @@ mod connections;
 use std::collections::{BTreeSet, HashSet};
 
 use self::connections::{Connection, Connections};
-use super::{InstanceKeys, Listing, Shows, View, eligible, fix, origin, own::Owners};
+use super::{InstanceKeys, Shows, View, eligible, fix, origin, own::Owners};
 use crate::model::{Evidence, FleetRow, FleetState, Hold, Instance, KeyState, MinionId, State, Verdict, roughly};
 
 const FIX_CLONE: &str = "on the instance, `salt-call --local grains.get id` says whose key it has; terminate whichever \
@@ -105,7 +105,7 @@ impl<'a> Member<'a> {
 
     fn without_key(&self, view: &View, connection: Connection, tied: &HashSet<&str>) -> FleetRow {
         let instance = self.instance;
-        let unasked = view.masters.iter().find(|master| master.listing == Listing::CouldNotAsk);
+        let unasked = view.unasked_master();
         // A minion keeps its socket when its key is deleted or rejected.
         let may_have_had_a_key = unasked.is_some()
             || self.ban.is_some()

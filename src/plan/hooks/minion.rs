@@ -88,9 +88,8 @@ fn is_proven(view: &View, keys: &InstanceKeys, owned: &OwnedKey, missing: &mut M
 
 /// A tag that holds no fingerprint says nothing against a key that is accepted already.
 fn has_only_junk_against_it(view: &View, keys: &InstanceKeys, owned: &OwnedKey, missing: &mut MissingReads) -> bool {
-    let mut elsewhere = keys.elsewhere.iter().filter(|other| other.key.is(KeyState::Accepted));
-    let is_alone =
-        owned.key.rival().is_none() && elsewhere.all(|other| other.key.fingerprint() == owned.key.fingerprint());
+    let is_alone = owned.key.rival().is_none()
+        && keys.accepted_elsewhere().all(|other| other.key.fingerprint() == owned.key.fingerprint());
     Proof::of(view, &owned.id, keys.instance, Urgency::Verdict, missing).is_err()
         && (is_alone || is_proven(view, keys, owned, missing))
 }

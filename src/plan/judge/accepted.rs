@@ -113,7 +113,7 @@ fn unrivalled(keys: &InstanceKeys, owned: &OwnedKey, plan: &mut MasterPlan) -> R
     }
     // Neither is worth a read, but `list` and adoption read both.
     let differs = |other: &&OwnedKey| other.key.fingerprint().zip(owned.key.fingerprint()).is_some_and(|(a, b)| a != b);
-    if let Some(other) = keys.elsewhere.iter().filter(|other| other.key.is(KeyState::Accepted)).find(differs) {
+    if let Some(other) = keys.accepted_elsewhere().find(differs) {
         let other = other.as_seen_from(owned);
         return stop(Hold::Conflict, format!("the accepted key stays, but the instance also has another, {other}"));
     }

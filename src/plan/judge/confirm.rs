@@ -1,7 +1,7 @@
 //! An operator's word for a key that is accepted already. It goes on a receipt, for later sweeps to heed.
 
 use crate::{
-    model::{Accept, Evidence, Fingerprint, Hold, KeyState},
+    model::{Accept, Evidence, Fingerprint, Hold},
     plan::{Grant, InstanceKeys, MasterPlan, OwnedKey, Stop, View, When, Write, group, proof::Proof, stop},
 };
 
@@ -26,14 +26,13 @@ pub fn owner(view: &View, keys: &InstanceKeys, owned: &OwnedKey, plan: &mut Mast
         return stop(Hold::NoInstance, "the name does not fit that instance");
     }
     Proof::tagged(instance)?.map_or(Ok(()), |proof| proof.check(fingerprint))?;
-    let elsewhere = Vec::from_iter(keys.elsewhere.iter().filter(|other| other.key.is(KeyState::Accepted)));
-    let names = keys.accepted().chain(elsewhere.iter().map(|other| other.id.as_str()));
+    let names = keys.accepted().chain(keys.accepted_elsewhere().map(|other| other.id.as_str()));
     if let Some(other) =
         names.chain(keys.untouchable_elsewhere.map(|untouchable| untouchable.1)).find(|name| *name != owned.id.as_str())
     {
         return stop(Hold::Conflict, format!("the instance already has an accepted key, {other}"));
     }
-    for other in elsewhere {
+    for other in keys.accepted_elsewhere() {
         if other.fingerprint(&mut plan.missing)? != fingerprint {
             return stop(Hold::Conflict, format!("another key is accepted as {}", other.as_seen_from(owned)));
         }

@@ -95,7 +95,7 @@ pub fn weigh<'a>(
     }
     if let Some(Receipt { minion, fingerprint, .. }) = receipt {
         let joined = format!("the instance joined before, as {minion} with the key {fingerprint}");
-        match view.masters.iter().find(|master| master.listing == Listing::CouldNotAsk) {
+        match view.unasked_master() {
             _ if !is_operators_word => return stop(Hold::Conflict, joined),
             Some(master) => return stop(Hold::Unknown, format!("{joined}, and {} may still have it", master.name)),
             None => {}

@@ -4,7 +4,7 @@ use super::Replacement;
 use crate::{
     model::{Admission, Admit, Evidence, Hold, KeyState},
     plan::{
-        Listing, MasterPlan, OwnedKey, Ownership, Stop, Urgency, eligible, group,
+        MasterPlan, OwnedKey, Ownership, Stop, Urgency, eligible, group,
         judge::{pending, shared::SharedKeys},
         proof::Proof,
         stop,
@@ -60,7 +60,7 @@ impl Replacement<'_> {
     }
 
     fn is_all_known(&self, plan: &mut MasterPlan) -> Result<(), Stop> {
-        if let Some(master) = self.view.masters.iter().find(|master| master.listing == Listing::CouldNotAsk) {
+        if let Some(master) = self.view.unasked_master() {
             return stop(Hold::Unknown, format!("{} could not be asked", master.name));
         }
         // The plan asks for all of them at once. A flawed key can be deleted unread.
