@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
-use super::{Account, Fingerprint, GroupChange, HookDecision, Instance, InstanceId, Key, KeyState, Region, Scope};
+use super::{
+    Account, Fingerprint, GroupChange, HookDecision, Instance, InstanceId, Key, KeyState, MinionId, Region, Scope,
+};
 
 pub const WRONG_KEY: &str = "wrong key";
 pub const REVIEW: &str = "review";
@@ -281,6 +283,11 @@ impl Decision {
         self.account = scope.map(|scope| scope.account.clone());
         self.region = scope.map(|scope| scope.region.clone());
         self
+    }
+
+    /// The key's name, if it is safe to send to a master or to put in a command.
+    pub fn safe_id(&self) -> Option<MinionId> {
+        self.minion_id.as_deref()?.parse().ok()
     }
 
     pub fn is_on(&self, name: &str) -> bool {

@@ -33,7 +33,7 @@ fn is_disputed(verdict: Verdict) -> bool {
 fn command(view: &View, decision: &Decision, has_several_ids: bool) -> Option<String> {
     let is_pending = decision.key_state == Some(KeyState::Pending);
     // Only a safe id goes into a command: a shell and salt-key would both expand any other.
-    let id = decision.minion_id.as_deref().and_then(|name| name.parse::<MinionId>().ok());
+    let id = decision.safe_id();
     let reason = match decision.verdict {
         // Its refusal says what to do, and would otherwise be told to run itself again.
         _ if view.intent.replaces().is_some() => return None,
@@ -104,11 +104,9 @@ pub fn admit(id: &MinionId, decision: &Decision) -> Option<String> {
 }
 
 fn has_readable_proof(view: &View, decision: &Decision) -> bool {
-    let instance = view.instance_of(decision);
-    let id = decision.minion_id.as_deref().and_then(|name| name.parse().ok());
     let is_readable =
         |(instance, id)| Proof::of(view, &id, instance, Urgency::Upkeep, &mut MissingReads::default()).is_ok();
-    instance.zip(id).is_none_or(is_readable)
+    view.instance_of(decision).zip(decision.safe_id()).is_none_or(is_readable)
 }
 
 pub fn explain(view: &View, decision: &Decision) -> Option<String> {

@@ -90,7 +90,7 @@ impl Update {
         decision: &mut Decision,
         missing: &mut MissingReads,
     ) -> Option<Self> {
-        let id: MinionId = decision.minion_id.as_deref()?.parse().ok()?;
+        let id = decision.safe_id()?;
         let key = view.keys.get(id.as_str()).filter(|key| key.is(KeyState::Accepted) && key.flaw().is_none())?;
         let (fingerprint, stored) = (key.fingerprint()?, key.facts.as_deref());
         let is_kept = is_kept(decision);
@@ -130,8 +130,7 @@ pub fn without_facts(
     missing: &mut MissingReads,
 ) -> Vec<String> {
     let kept = Vec::from_iter(due.roles.iter().filter(|role| stays(had, due) && had.roles.contains(role)).cloned());
-    let id = decision.minion_id.as_deref().and_then(|name| name.parse::<MinionId>().ok());
-    let Some(id) = id.filter(|_| kept != due.roles) else { return kept };
+    let Some(id) = decision.safe_id().filter(|_| kept != due.roles) else { return kept };
     let Some(key) = decision.fingerprint else {
         missing.key(view.master.name, id);
         return kept;

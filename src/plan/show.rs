@@ -54,8 +54,7 @@ pub fn no_such_key(name: &str) -> Decision {
 
 pub fn read_every_key(view: &View, plan: &mut MasterPlan) {
     let unread = plan.steps.iter().map(|step| &step.decision).filter(|decision| decision.fingerprint.is_none());
-    let ids = unread.filter_map(|decision| decision.minion_id.as_ref()?.parse().ok());
-    ids.for_each(|id| _ = plan.missing.key(view.master.name, id));
+    unread.filter_map(Decision::safe_id).for_each(|id| _ = plan.missing.key(view.master.name, id));
 }
 
 fn point_out_shared_keys(view: &View, plan: &mut MasterPlan) {

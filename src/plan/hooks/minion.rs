@@ -47,7 +47,7 @@ pub fn key_verdicts(view: &View, instances: &[InstanceKeys], plan: &mut MasterPl
         let name = match Vec::from_iter(keys.accepted())[..] {
             [] => {
                 let coming = decisions.iter().find(|one| matches!(one.verdict, Verdict::Accept(_)));
-                let coming = coming.and_then(|one| one.minion_id.as_ref()?.parse().ok());
+                let coming = coming.and_then(|one| one.safe_id());
                 let held_as = decisions.first().map(|one| one.verdict.reason());
                 return Some(coming.map_or(KeyVerdict::NoKey(held_as), KeyVerdict::BeingAccepted));
             }
