@@ -12,10 +12,7 @@ use futures::{FutureExt, future::RemoteHandle};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, timeout_at};
 
-use super::{
-    cache::Recent,
-    scopes::{Timeout, ask_each},
-};
+use super::scopes::{Timeout, ask_each};
 use crate::{
     background::Background,
     clock::Clock,
@@ -33,6 +30,8 @@ const LEAST_REST: SignedDuration = SignedDuration::from_secs(10);
 const REST: i32 = 3;
 /// A reply that no pass has taken up by this time is asked for again.
 const STALE: SignedDuration = SignedDuration::from_secs(20);
+/// How long a group's hooks are used before they are asked for again.
+const KEEPS_HOOKS: Duration = Duration::from_secs(60);
 
 pub struct ScalingObserver<'a, C> {
     cloud: &'a C,
@@ -47,7 +46,8 @@ pub struct ScalingObserver<'a, C> {
     completed: BTreeSet<(InstanceId, String)>,
     /// Those whose first key this invocation has accepted, unless they have been seen to go on since.
     joined: BTreeSet<InstanceId>,
-    hooks: Recent<GroupName, Vec<Hook>, 60>,
+    /// Each with the time of Auto Scaling's answer.
+    hooks: BTreeMap<GroupName, (Instant, Vec<Hook>)>,
     scan: Scan,
     /// Kept until a pass has decided on the hooks, and so reported them.
     failed_scans: Vec<Failure>,
@@ -199,7 +199,9 @@ impl<'a, C: Cloud> ScalingObserver<'a, C> {
     fn ask(&self) -> RemoteHandle<Reply> {
         let mut asked = BTreeMap::<_, Vec<_>>::new();
         self.followed.iter().for_each(|(id, scope)| asked.entry(scope.clone()).or_default().push(id.clone()));
-        let (cloud, clock, known) = (self.cloud, self.clock, BTreeSet::from_iter(self.hooks.keys().cloned()));
+        let recent = self.hooks.iter().filter(|(_, (since, _))| since.elapsed() < KEEPS_HOOKS);
+        let known = BTreeSet::from_iter(recent.map(|(group, _)| group.clone()));
+        let (cloud, clock) = (self.cloud, self.clock);
         self.background.start(async move {
             let members = members(cloud, asked, clock).await;
             let mut groups = BTreeSet::new();
@@ -220,7 +222,10 @@ impl<'a, C: Cloud> ScalingObserver<'a, C> {
         let (mut scaling, mut failures) = (Scaling::default(), Vec::new());
         for (group, hooks) in reply.hooks {
             match hooks {
-                Ok(hooks) => self.hooks.insert(group, hooks.into_iter().filter(|hook| rules.answers(hook)).collect()),
+                Ok(mut hooks) => {
+                    hooks.retain(|hook| rules.answers(hook));
+                    self.hooks.insert(group, (Instant::now(), hooks));
+                }
                 Err(failure) => failures.push(failure),
             }
         }
@@ -256,7 +261,9 @@ impl<'a, C: Cloud> ScalingObserver<'a, C> {
         }
         let seen_for = now.duration_since(self.seen.get(id)?.1);
         let is_open = |hook: &&Hook| !self.completed.contains(&(id.clone(), hook.name.clone()));
-        let hooks = self.hooks.last(&(scope.clone(), group.clone()))?.iter().filter(is_open).cloned().collect();
+        // However old they are by now, they were recent when the question was put.
+        let (_, hooks) = self.hooks.get(&(scope.clone(), group.clone()))?;
+        let hooks = hooks.iter().filter(is_open).cloned().collect();
         Some(Waiting { scope: scope.clone(), group, state, hooks, seen_for, has_just_joined: self.joined.contains(id) })
     }
 }
