@@ -4,7 +4,6 @@ use std::{net::IpAddr, path::PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
-use url::Url;
 
 use super::{
     config::Config,
@@ -16,7 +15,7 @@ use super::{
 use crate::{
     aws::MasterNetwork,
     model::{Accounts, Fallible, Fault, ReceiptKey, Region, quoted},
-    settings::items_of,
+    settings::{items_of, master_url},
 };
 
 /// Lambda lets no function reserve an account's last 100 invocations.
@@ -135,22 +134,8 @@ fn cautions(wanted: &Wanted, is_deployed: bool, is_unknown_stack: bool) -> Vec<S
              would leave it only this master, and {USER_DATA} may not suit it. Run init in the folder that you deployed from."
         ));
     }
-    let urls = wanted.before.given("SaltApiUrls").filter(|urls| is_deployed && !urls.contains(','));
-    if let Some(old) =
-        urls.filter(|old| config.given("SaltApiUrls").is_some_and(|new| !new.contains(old.trim_end_matches('/'))))
-    {
-        let is_other_port = |old: Url| old.host() == setup.url.host() && old.port() != setup.url.port();
-        notes.push(match Url::parse(&old).is_ok_and(is_other_port) {
-            true => format!(
-                "The deployed stack calls {old}, and this master is now set up on another port. Unless something still \
-                 serves the old one, the stack is LOCKED OUT until you deploy."
-            ),
-            false => format!(
-                "The deployed stack calls {old}. If that is another master than this one, the stack is LOCKED OUT until \
-                 you deploy. If it is the same, keep that address by adding --salt-api-urls {old}."
-            ),
-        });
-    }
+    let old_url = wanted.before.given("SaltApiUrls").filter(|urls| is_deployed && !urls.contains(','));
+    notes.extend(old_url.and_then(|old| lock_out(&old, wanted)));
     if is_deployed && config.parameter("Admission").is_none() {
         let admission = match config {
             Config::Sam(_) => "A deployed stack keeps its Admission, whatever the default. `saltgate doctor` shows it.",
@@ -171,6 +156,28 @@ fn cautions(wanted: &Wanted, is_deployed: bool, is_unknown_stack: bool) -> Vec<S
         notes.push(format!("Before you deploy, add OrganizationId to {}.", config.file()));
     }
     notes
+}
+
+/// A note if the new settings leave out `old`, the address at which a deployed stack calls its one master.
+fn lock_out(old: &str, Wanted { setup, settings, .. }: &Wanted) -> Option<String> {
+    let parsed = master_url(old, true).ok();
+    if parsed.as_ref().is_some_and(|url| settings.masters.contains(url)) {
+        return None;
+    }
+    // `--salt-api-urls` may have another name for the master than the set-up file has.
+    let mut new_urls = settings.masters.iter().chain([&setup.url]);
+    let is_other_port =
+        parsed.is_some_and(|url| new_urls.any(|new| new.host() == url.host() && new.port() != url.port()));
+    Some(match is_other_port {
+        true => format!(
+            "The deployed stack calls {old}, and this master is now set up on another port. Unless something still \
+             serves the old one, the stack is LOCKED OUT until you deploy."
+        ),
+        false => format!(
+            "The deployed stack calls {old}. If that is another master than this one, the stack is LOCKED OUT until \
+             you deploy. If it is the same, keep that address by adding --salt-api-urls {old}."
+        ),
+    })
 }
 
 fn choose_network(wanted: &mut Wanted, found: &mut Found, notes: &mut Vec<String>) -> Fallible<()> {

@@ -19,6 +19,10 @@ fn file() -> serde_json::Value {
     })
 }
 
+fn setup() -> SetupFile {
+    SetupFile::parse(file().to_string().as_bytes()).unwrap()
+}
+
 /// The master is in `subnet-a`. Each subnet is given as its id, its zone, and whether it has NAT.
 fn vpc(subnets: &[(&str, &str, bool)]) -> MasterNetwork {
     MasterNetwork {
@@ -73,7 +77,7 @@ fn planned(keys: u64, config: Option<&str>, found: Found) -> Fallible<Plan> {
 }
 
 fn planned_in(config: Config, keys: u64, found: Found) -> Fallible<Plan> {
-    let setup = SetupFile { keys, ..SetupFile::parse(file().to_string().as_bytes()).unwrap() };
+    let setup = SetupFile { keys, ..setup() };
     let given = Given::from_sources(|_| None, |_| None);
     plan::make(Wanted::new(setup, config, None, &given, &Options::default())?, found)
 }
@@ -196,6 +200,23 @@ fn a_folder_that_does_not_know_the_deployed_stack_may_not_give_it_another_master
     let plan = with("older", CERTIFICATE, key).unwrap();
     assert_eq!(plan.login.change, Change::Replace);
     assert!(plan.notes.iter().any(|note| note.contains("DEPLOYED ALREADY")), "{:?}", plan.notes);
+}
+
+#[test]
+fn the_note_on_a_new_address_goes_by_the_urls_that_the_stack_will_call() {
+    // The set-up file has https://10.0.1.5:8443.
+    let notes = |old: &str, option: &str| {
+        let text = format!("[default.deploy.parameters]\nparameter_overrides = 'SaltApiUrls={old}'");
+        let config = Config::Sam(Samconfig::parse(Some(&text)).unwrap());
+        let given = Given::from_sources(|spec| (spec.name == "SaltApiUrls").then(|| option.into()), |_| None);
+        let wanted = Wanted::new(setup(), config, None, &given, &Options::default()).unwrap();
+        plan::make(wanted, Found { is_deployed: true, ..new_account() }).unwrap().notes.concat()
+    };
+    assert!(notes("https://salt:8000", "https://salt:8443").contains("another port"));
+    assert!(notes("https://10.0.1.5:8000", "https://salt:8443").contains("another port"));
+    assert!(notes("https://10.0.1.5", "").contains("another port"));
+    assert!(notes("https://salt:8000", "").contains("adding --salt-api-urls https://salt:8000"));
+    assert!(!notes("https://salt:8000", "https://salt:8000/").contains("LOCKED OUT"));
 }
 
 #[test]
