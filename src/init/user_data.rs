@@ -38,3 +38,15 @@ pub fn is_unedited(text: &str) -> bool {
     let script = String::from_iter([start].into_iter().chain(end));
     script == SCRIPT || EARLIER_SCRIPTS.contains(&hex::encode(Sha256::digest(script)).as_str())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::is_unedited;
+
+    #[test]
+    fn the_script_that_an_earlier_release_wrote_is_known_until_it_is_edited() {
+        let written = include_str!("testdata/earlier-user-data.sh");
+        assert!(is_unedited(written));
+        assert!(!is_unedited(&written.replace("TRIES:=180", "TRIES:=360")));
+    }
+}
