@@ -13,7 +13,6 @@ use crate::{
 };
 
 const MAX_BYTES: usize = 64 << 10;
-const BANNER: &str = "has other text around its JSON, such as a banner that the master prints at a login";
 
 pub struct SetupFile {
     pub url: Url,
@@ -32,28 +31,24 @@ pub struct SetupFile {
 
 impl SetupFile {
     pub fn read(path: &Path) -> Fallible<Self> {
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-        let parsed = read.map_err(|error| format!("cannot be read ({error})")).and_then(|_| Self::parse(&bytes));
-        parsed.map_err(|problem| {
-            let fix = match problem.as_str() {
-                BANNER => "delete every line above the first { and below the last }",
-                _ => "run setup-master.sh on the master again, and give init the file that it writes",
-            };
+        let refuse = |problem: &str, fix: &str| {
             Fault::BadSettings.because(format!("the set-up file {} {problem}; {fix}", path.display()))
-        })
+        };
+        let unusable = |problem: String| {
+            refuse(&problem, "run setup-master.sh on the master again, and give init the file that it writes")
+        };
+        let text = read_text(path).map_err(unusable)?;
+        match serde_json::from_str::<Value>(&text) {
+            Ok(json) => Self::from_json(&json).map_err(unusable),
+            Err(_) if has_set_up(&text) => Err(refuse(
+                "has other text around its JSON, such as a banner that the master prints at a login",
+                "delete every line above the first { and below the last }",
+            )),
+            Err(error) => Err(unusable(format!("is not JSON ({error})"))),
+        }
     }
 
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
-        if bytes.len() > MAX_BYTES {
-            return Err("is over 64 KiB".into());
-        }
-        let text = text::decode(bytes)?;
-        let json: Value = match text.trim_start_matches('\u{feff}').trim() {
-            "" => return Err("is empty, as it is after the script has failed".into()),
-            text => serde_json::from_str(text)
-                .map_err(|error| if has_set_up(text) { BANNER.into() } else { format!("is not JSON ({error})") })?,
-        };
+    pub(super) fn from_json(json: &Value) -> Result<Self, String> {
         match json["version"].as_u64() {
             Some(1) => {}
             Some(version) => return Err(format!("is of version {version}, and this saltgate reads version 1")),
@@ -87,6 +82,19 @@ impl SetupFile {
             instance_id: text("instance_id").map(str::parse).transpose().map_err(|id| bad("instance_id", id))?,
             region: text("region").map(str::parse).transpose().map_err(|region| bad("region", region))?,
         })
+    }
+}
+
+fn read_text(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| format!("cannot be read ({error})"))?;
+    if bytes.len() > MAX_BYTES {
+        return Err("is over 64 KiB".into());
+    }
+    match text::decode(&bytes)?.trim_start_matches('\u{feff}').trim() {
+        "" => Err("is empty, as it is after the script has failed".into()),
+        text => Ok(text.into()),
     }
 }
 

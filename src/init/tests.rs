@@ -20,7 +20,7 @@ fn file() -> serde_json::Value {
 }
 
 fn setup() -> SetupFile {
-    SetupFile::parse(file().to_string().as_bytes()).unwrap()
+    SetupFile::from_json(&file()).unwrap()
 }
 
 /// The master is in `subnet-a`. Each subnet is given as its id, its zone, and whether it has NAT.
@@ -155,7 +155,7 @@ fn no_refusal_of_a_set_up_file_quotes_the_password() {
     for member in ["version", "url", "address", "password", "certificate", "keys", "instance_id", "region"] {
         let mut damaged = file();
         damaged[member] = if member == "password" { json!(["hunter2"]) } else { json!("hunter2 ") };
-        let problem = SetupFile::parse(damaged.to_string().as_bytes()).err().unwrap();
+        let problem = SetupFile::from_json(&damaged).err().unwrap();
         assert!(problem.contains(member) && !problem.contains("hunter2"), "{problem}");
     }
 }
