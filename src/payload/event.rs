@@ -8,37 +8,50 @@ use serde_json::{Map, Value};
 use strum::VariantNames;
 
 use super::place::Place;
-use crate::model::{Event, Fallible, Hook, HookEvent, Notice, Request, SpotWarning, State, Transition, quoted};
+use crate::model::{
+    Event, Fallible, Hook, HookEvent, InstanceId, Notice, Request, SpotWarning, State, Transition, quoted,
+};
 
 pub const EXPECTED: &str = "an EC2 state-change event, a lifecycle action or a Spot warning (bare, or in an SQS, SNS, Salt engine or Lambda failure wrapper), \
     a scheduled event, or a command such as {\"action\": \"sweep\"}";
 const STATE_CHANGE: &str = "EC2 Instance State-change Notification";
-const SPOT_WARNING: &str = "EC2 Spot Instance Interruption Warning";
+
+/// What an event says of an instance.
+enum Kind {
+    StateChange,
+    SpotWarning,
+    Hook(Transition),
+}
 
 pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
     let event: EventBridgeEvent = serde_path_to_error::deserialize(object).map_err(|error| {
         let place = error.path().iter().fold(place.clone(), |place, step| place.member(&step.to_string()));
         place.refuse(format!("is not as EventBridge writes it: {}", quoted(&error.inner().to_string())))
     })?;
-    let transition = match event.detail_type.as_str() {
+    let kind = match event.detail_type.as_str() {
         "Scheduled Event" => return Ok(Request::Sweep),
-        STATE_CHANGE | SPOT_WARNING => None,
-        "EC2 Instance-launch Lifecycle Action" => Some(Transition::Launch),
-        "EC2 Instance-terminate Lifecycle Action" => Some(Transition::Terminate),
+        STATE_CHANGE => Kind::StateChange,
+        "EC2 Spot Instance Interruption Warning" => Kind::SpotWarning,
+        "EC2 Instance-launch Lifecycle Action" => Kind::Hook(Transition::Launch),
+        "EC2 Instance-terminate Lifecycle Action" => Kind::Hook(Transition::Terminate),
         other => {
             let problem =
                 format!("is {}; expected {STATE_CHANGE:?}, a lifecycle action or a Spot warning", quoted(other));
             return Err(place.member("detail-type").refuse(problem));
         }
     };
-    let source = if transition.is_some() { "aws.autoscaling" } else { "aws.ec2" };
+    let (source, id_member) = match kind {
+        Kind::StateChange | Kind::SpotWarning => ("aws.ec2", "instance-id"),
+        Kind::Hook(_) => ("aws.autoscaling", "EC2InstanceId"),
+    };
     if event.source != source {
         return Err(place.member("source").refuse(format!("is {}; expected {source:?}", quoted(&event.source))));
     }
     let (detail, in_detail) = (&event.detail, place.member("detail"));
     let time = event.time.and_then(|time| Timestamp::from_second(time.timestamp()).ok());
-    let (instance, state, notice) = match transition {
-        Some(transition) => {
+    let read_instance = || in_detail.read(id_member, &detail[id_member], str::parse::<InstanceId>);
+    let (instance, state, notice) = match kind {
+        Kind::Hook(transition) => {
             let text = |name: &str| detail[name].as_str().map(str::trim);
             let name = |text: &str| (1..=255).contains(&text.len()).then(|| text.to_owned()).ok_or("a hook's name");
             let action = HookEvent {
@@ -50,13 +63,9 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
                 avoids_warm_pool: text("Destination").is_some_and(|place| !place.eq_ignore_ascii_case("WarmPool")),
                 time,
             };
-            (
-                in_detail.read("EC2InstanceId", &detail["EC2InstanceId"], str::parse)?,
-                State::Running,
-                Some(Notice::Hook(action)),
-            )
+            (read_instance()?, State::Running, Some(Notice::Hook(action)))
         }
-        None if event.detail_type == SPOT_WARNING => {
+        Kind::SpotWarning => {
             let hibernates = |text: &str| match text.to_ascii_lowercase().as_str() {
                 "terminate" | "stop" => Ok(false),
                 "hibernate" => Ok(true),
@@ -67,14 +76,12 @@ pub fn read(object: &Map<String, Value>, place: &Place) -> Fallible<Request> {
                 time: time.ok_or_else(no_time)?,
                 hibernates: in_detail.read("instance-action", &detail["instance-action"], hibernates)?,
             };
-            let instance = in_detail.read("instance-id", &detail["instance-id"], str::parse)?;
-            (instance, State::Running, Some(Notice::Spot(warning)))
+            (read_instance()?, State::Running, Some(Notice::Spot(warning)))
         }
-        None => {
+        Kind::StateChange => {
             let state =
                 |text: &str| State::from_str(text).map_err(|_| format!("one of: {}", State::VARIANTS.join(", ")));
-            let instance = in_detail.read("instance-id", &detail["instance-id"], str::parse)?;
-            (instance, in_detail.read("state", &detail["state"], state)?, None)
+            (read_instance()?, in_detail.read("state", &detail["state"], state)?, None)
         }
     };
     Ok(Request::Event(Event {
