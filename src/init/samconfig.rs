@@ -97,7 +97,7 @@ impl Samconfig {
 
     /// In the section that has it, or else in `home`.
     fn set_option(&mut self, home: &str, name: &str, value: impl Into<Value>) {
-        let section = SECTIONS.into_iter().find(|section| self.item_in(section, name).is_some()).unwrap_or(home);
+        let section = self.section_with(name).unwrap_or(home);
         let Some(table) = self.section(section) else { return };
         let (item, mut value) = (table.entry(name).or_insert(Item::None), value.into());
         item.as_value().inspect(|old| *value.decor_mut() = old.decor().clone());
@@ -119,17 +119,21 @@ impl Samconfig {
     }
 
     fn write_overrides(&mut self) {
-        match self.overrides.to_array() {
-            Some(array) => self.set_option("deploy", OVERRIDES, array),
-            None => {
-                let section = SECTIONS.into_iter().find(|section| self.item_in(section, OVERRIDES).is_some());
-                section.and_then(|section| self.section(section)?.remove(OVERRIDES));
-            }
+        if let Some(array) = self.overrides.to_array() {
+            self.set_option("deploy", OVERRIDES, array);
+        } else if let Some(section) = self.section_with(OVERRIDES)
+            && let Some(table) = self.section(section)
+        {
+            table.remove(OVERRIDES);
         }
     }
 
+    fn section_with(&self, name: &str) -> Option<&'static str> {
+        SECTIONS.into_iter().find(|section| self.item_in(section, name).is_some())
+    }
+
     fn item(&self, name: &str) -> Option<&Item> {
-        SECTIONS.iter().find_map(|section| self.item_in(section, name))
+        self.item_in(self.section_with(name)?, name)
     }
 
     fn item_in(&self, section: &str, name: &str) -> Option<&Item> {
