@@ -118,7 +118,9 @@ fn print(Answer { report, json: theirs }: &Answer, requests: &[Request], command
     }
     let printed = match theirs {
         _ if !json && matches!(command, Run::Fleet { csv: true, .. }) => {
-            people::omitted(report).inspect(|omitted| _ = writeln!(io::stderr(), "warning: {omitted}"));
+            if let Some(omitted) = people::omitted(report) {
+                let _ = writeln!(io::stderr(), "warning: {omitted}");
+            }
             report.fleet.as_ref().map_or(Ok(()), |rows| csv::write(rows, io::stdout()))
         }
         _ if !json => people::print(report, requests, matches!(command, Run::Doctor { all: true, .. })),

@@ -71,8 +71,9 @@ async fn set_up(
 
     let (found, is_dry_run) = (found?, given.is_dry_run()?);
     // A deployed stack may have a topic that the folder does not name.
-    if !(options.yes || is_dry_run || found.is_deployed || wanted.has_alarm_target()) {
-        terminal::ask_for_alarm_email()?.inspect(|address| wanted.config.set_parameter("AlarmEmail", address));
+    let should_ask = !(options.yes || is_dry_run || found.is_deployed || wanted.has_alarm_target());
+    if should_ask && let Some(address) = terminal::ask_for_alarm_email()? {
+        wanted.config.set_parameter("AlarmEmail", &address);
     }
     let plan = plan::make(wanted, found)?;
     say(&show::plan(&plan))?;

@@ -16,7 +16,7 @@ static FORMULA: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(^|;)([\s"]*[-=+@－＝＋＠])"#).expect("the pattern is fixed"));
 
 /// The columns are the members of a row in JSON.
-pub fn write(rows: &[FleetRow], out: impl Write) -> io::Result<()> {
+pub fn write(rows: &[FleetRow], mut out: impl Write) -> io::Result<()> {
     let members = |row: &FleetRow| if let Value::Object(members) = json!(row) { members } else { Default::default() };
     let mut csv = csv::Writer::from_writer(Vec::new());
     csv.write_record(members(&FleetRow::default()).keys())?;
@@ -24,7 +24,7 @@ pub fn write(rows: &[FleetRow], out: impl Write) -> io::Result<()> {
         csv.write_record(members(row).values().map(cell))?;
     }
     // Through memory, since the crate's errors hide that a pipe was closed.
-    { out }.write_all(&csv.into_inner().map_err(csv::IntoInnerError::into_error)?)
+    out.write_all(&csv.into_inner().map_err(csv::IntoInnerError::into_error)?)
 }
 
 fn cell(value: &Value) -> String {

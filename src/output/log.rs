@@ -89,12 +89,13 @@ pub fn change(change: Change, note: Option<&str>) {
 /// One line of the audit trail.
 pub fn audit(change: Change, operator: Option<&Operator>, is_dry_run: bool) {
     let (kind, mut fields) = match change {
-        Change::Key(decision) => ("decision", json!(decision)),
+        Change::Key(decision) => {
+            let mut fields = json!(decision);
+            fields["trigger"] = json!(operator.map_or(decision.origin, |_| Origin::Operator));
+            ("decision", fields)
+        }
         Change::Hook(decision) => ("hook", json!(decision)),
     };
-    if let Change::Key(decision) = change {
-        fields["trigger"] = json!(operator.map_or(decision.origin, |_| Origin::Operator));
-    }
     fields["identity"] = json!(operator.map(|operator| &operator.identity));
     fields["note"] = json!(operator.map(|operator| &operator.note));
     record("INFO", &format!("{kind}{}", if is_dry_run { " (dry run)" } else { "" }), fields);

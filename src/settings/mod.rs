@@ -12,7 +12,10 @@ use globset::GlobSet;
 use url::Url;
 pub use values::master_url;
 
-use crate::model::{Accounts, Admission, Fallible, Fault, Policy, Rules, Secrets, Template, Templates, Watch, switch};
+use crate::model::{
+    Accounts, Admission, Fallible, Fault, Policy, Rules, Secrets, Template, Templates, Watch, profile, resource_id,
+    switch,
+};
 
 #[derive(Debug)]
 pub struct Settings {
@@ -109,9 +112,9 @@ fn rules(given: &Given) -> Fallible<Rules> {
     given.one("RequiredTags", |_| values::satisfiable(&tags))?;
     let policy = Policy::new(
         tags,
-        given.list("AllowedVpcs", |text| values::resource_id(text, "vpc-"))?,
-        given.list("AllowedImages", |text| values::resource_id(text, "ami-"))?,
-        given.list("AllowedProfiles", values::profile)?,
+        given.list("AllowedVpcs", |text| resource_id(text, "vpc-"))?,
+        given.list("AllowedImages", |text| resource_id(text, "ami-"))?,
+        given.list("AllowedProfiles", profile)?,
     );
     let hooks = given.list("LifecycleHooks", values::hook_name)?;
     let rules = Rules::read(|name| given.text(name), templates, watch(given)?, protected, policy, hooks)

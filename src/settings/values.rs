@@ -4,7 +4,6 @@ use globset::{Glob, GlobBuilder};
 use url::{Host, Url};
 
 use crate::model::{Account, is_id_char, quoted};
-pub use crate::model::{profile, resource_id};
 
 type Read<T> = Result<T, &'static str>;
 
