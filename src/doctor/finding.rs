@@ -78,7 +78,7 @@ fn usual_fix(fault: Fault) -> &'static str {
         Fault::BadParameter => "correct the parameter, or the setting that names it",
         Fault::SaltUnreachable => "check that salt-api runs, and that its address can be reached from here",
         Fault::SaltTls => "check salt-api's certificate against CaParameter and the address in SaltApiUrls",
-        Fault::SaltLogin => "check the login in CredentialsParameter against the master's external_auth",
+        Fault::SaltLogin => "check the login in CredentialsParameter against the master's users_file or external_auth",
         Fault::SaltForbidden | Fault::SaltMisconfigured => {
             "correct the master's set-up, and restart salt-master and salt-api"
         }
