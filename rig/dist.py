@@ -19,6 +19,7 @@ from rig.paths import ROOT
 
 # Lambda's name for each processor, by the number in an ELF header.
 _ARCHITECTURES = {62: "x86_64", 183: "arm64"}
+_COPIED = "LICENSE", "CHANGELOG.md", "deploy", "docs", "events"
 _SUMS = "SHA256SUMS"
 # `sam deploy --guided` saves a member account's answers in this one.
 _KEPT = "deploy/samconfig.toml"
@@ -34,7 +35,7 @@ def assemble(binary: Path, folder: Path, architecture: str = "x86_64") -> None:
     """Replaces the release in `folder`. The user's own files there, such as samconfig.toml, stay."""
     program = binary.read_bytes()
     _check_processor(binary, program, architecture)
-    sources = [ROOT / "LICENSE", ROOT / "CHANGELOG.md", *(ROOT / "deploy").rglob("*"), *(ROOT / "events").rglob("*")]
+    sources = [path for name in _COPIED for path in (ROOT / name, *(ROOT / name).rglob("*"))]
     copied = {path.relative_to(ROOT).as_posix(): path for path in sources if path.is_file() and not _is_local(path)}
     executable = {"saltgate"} | {name for name, path in copied.items() if path.stat().st_mode & stat.S_IXUSR}
     wheel_name, wheel_content = wheel()

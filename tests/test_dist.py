@@ -60,10 +60,11 @@ def dist(releases):
 
 def test_a_release_holds_these_and_no_samconfig(dist):
     expected = {"saltgate", "function.zip", "template.yaml", "deploy", "events", "LICENSE", "SHA256SUMS"}
-    expected.add("CHANGELOG.md")
+    expected |= {"CHANGELOG.md", "docs"}
     assert {path.name for path in dist.iterdir()} == {*expected, wheel()[0]}
     assert contents(dist / "deploy") | {"setup-master.sh": b""} == contents(DEPLOY) | {"setup-master.sh": b""}
-    assert contents(dist / "events") == contents(ROOT / "events")
+    for folder in ("docs", "events"):
+        assert contents(dist / folder) == contents(ROOT / folder)
     assert os.access(dist / "deploy/minion-user-data.sh", os.X_OK)
 
 
