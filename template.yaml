@@ -1208,7 +1208,7 @@ Resources:
     Condition: HasExtension
     Properties:
       AlarmDescription: !Sub >-
-        A sweep would have taken roles from more minions than MaxRoleLoss allows, so it took none. They keep those roles and their secrets.
+        A sweep would have taken roles from more of one group's minions than MaxRoleLoss allows, so it took none of theirs. They keep those roles and their secrets.
         To see the minions and the roles, run `saltgate --stack ${AWS::StackName} list --reason role_limit`.
         If they should lose them, run `saltgate --stack ${AWS::StackName} sweep --allow-role-loss`. If not, correct the groups.
       Namespace: Saltgate

@@ -123,7 +123,7 @@ locals {
       metric     = "Held"
       dimensions = { Stack = var.name, Reason = "role_limit" }
       description = join(" ", [
-        "A sweep would have taken roles from more minions than MaxRoleLoss allows, so it took none.",
+        "A sweep would have taken roles from more of one group's minions than MaxRoleLoss allows, so it took none of theirs.",
         "They keep those roles and their secrets.",
         "To see the minions and the roles, run `saltgate --stack ${var.name} list --reason role_limit`.",
         "If they should lose them, run `saltgate --stack ${var.name} sweep --allow-role-loss`.",

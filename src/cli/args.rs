@@ -154,7 +154,7 @@ pub enum Run {
     /// Handle a payload as the Lambda function would
     #[command(after_help = "Example:\n  saltgate invoke events/running.json --dry-run")]
     Invoke {
-        /// An EC2 state-change event or a lifecycle action, bare or as a queue or a failure record holds it; - is standard input
+        /// An event or a command that the function takes, bare or as a queue or a failure record holds it; - is standard input
         file: PathBuf,
     },
 }
