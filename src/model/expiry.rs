@@ -1,6 +1,11 @@
 //! The tag that sets an end to an instance's membership.
 
-use jiff::{Timestamp, civil::Date, fmt::rfc2822, tz::TimeZone};
+use jiff::{
+    Timestamp,
+    civil::Date,
+    fmt::rfc2822,
+    tz::{Offset, TimeZone},
+};
 
 use super::{Instance, quoted};
 
@@ -49,7 +54,15 @@ fn parse(text: &str) -> Option<Timestamp> {
 fn time(text: &str) -> Option<Timestamp> {
     let iso = text.to_ascii_uppercase().replace("UTC", "Z").replace("GMT", "Z");
     let iso = iso.replace(" Z", "Z").replace(" +", "+").replace(" -", "-");
-    iso.parse().ok().or_else(|| Some(rfc2822::parse(text).ok()?.timestamp()))
+    iso.parse().ok().or_else(|| mail_time(text))
+}
+
+/// RFC 2822 takes a zone that it does not know, such as CET or HST, for UTC.
+fn mail_time(text: &str) -> Option<Timestamp> {
+    let time = rfc2822::parse(text).ok()?;
+    let zone = text.split('(').next()?.split_whitespace().next_back()?;
+    let says_utc = ["+0000", "-0000", "Z", "UT", "UTC", "GMT"].iter().any(|utc| zone.eq_ignore_ascii_case(utc));
+    (says_utc || time.offset() != Offset::UTC).then(|| time.timestamp())
 }
 
 fn end_of_day(text: &str) -> Option<Timestamp> {
@@ -83,6 +96,10 @@ mod tests {
             "2030-02-01 00:00:00 UTC",
             "20300201T000000Z",
             "Fri, 01 Feb 2030 00:00:00 GMT",
+            "1 Feb 2030 00:00 utc",
+            "Fri, 01 Feb 2030 00:00:00 +0000 (UTC)",
+            "Fri, 01 Feb 2030 01:00:00 +0100",
+            "31 Jan 2030 19:00 EST",
         ] {
             assert_eq!(parse(text), "2030-02-01T00:00:00Z".parse().ok(), "{text}");
         }
@@ -97,6 +114,8 @@ mod tests {
             "2030111",
             "2030-02-30",
             "2030-01-31T18:00:00",
+            "31 Jan 2030 18:00 HST",
+            "Thu, 31 Jan 2030 18:00:00 CET",
             "0001-01-01T00:00:00Z",
             "1900000000",
             "never",
