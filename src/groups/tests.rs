@@ -142,6 +142,7 @@ fn each_mistake_is_named_with_its_line() {
         ("match: {tags: {“Tier”: db}}", "straight quotes"),
         ("match: {tags: {Tier: \"db\u{a0}\"}}", "invisible"),
         ("match: {profiles: db-* web-*}", "instance profile"),
+        ("match: {profiles: 'arn:aws:iam::1:instance-profile/a arn:aws:iam::1:instance-profile/b'}", "name or ARN"),
         ("match: {auto_scaling_groups: db-blue db-green}", "[db-blue, db-green]"),
         ("match: {auto_scaling_groups: db–blue}", "plain hyphens"),
         ("match: {auto_scaling_groups: \"arn:aws:autoscaling:*\"}", "not its ARN"),

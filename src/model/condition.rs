@@ -91,7 +91,7 @@ pub fn resource_id(text: &str, prefix: &str) -> Result<String, String> {
 /// Reads an instance profile's name or ARN.
 pub fn profile(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty() && text.chars().all(|c| is_id_char(c) || "+=@".contains(c));
-    let is_arn = text.starts_with("arn:") && text.contains(":instance-profile/");
+    let is_arn = text.starts_with("arn:") && text.contains(":instance-profile/") && !text.contains([' ', '\t', '\n']);
     (is_name || is_arn).then(|| text.into()).ok_or("the name or ARN of an instance profile, not of its role")
 }
 
