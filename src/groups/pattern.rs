@@ -43,6 +43,9 @@ fn one(property: &Property, typed: &str, is_quoted: bool) -> Result<String, Stri
         _ => resource_id(&lower.replace('*', "0"), prefix).map(|_| lower.clone()),
     };
     Ok(match property {
+        Property::Tag(_) if !is_quoted && typed.contains('\n') => {
+            Err("a value without | or > before it, or a list such as [db, web]")?
+        }
         Property::Tag(_) => free_text(typed, 256).map(|()| typed.into())?,
         Property::AutoScalingGroup => auto_scaling_group(typed, is_quoted)?,
         Property::Account if is_wild(|c| c.is_ascii_digit()) && text.replace('*', "").len() <= 12 => text.into(),

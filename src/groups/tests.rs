@@ -226,6 +226,13 @@ fn tags_in_another_tools_form_are_refused_with_ours() {
 }
 
 #[test]
+fn a_tags_value_in_a_block_is_refused_for_its_line_ends() {
+    for block in [">\n          db", "|-\n          db\n          web"] {
+        assert_refused(&[], &with_line(&format!("match:\n      tags:\n        Tier: {block}")), &["[db, web]"]);
+    }
+}
+
+#[test]
 fn a_group_that_the_extension_would_refuse_is_refused_with_its_line() {
     let roles = |count, between| Vec::from_iter((0..count).map(|n| format!("r{n}"))).join(between);
     assert_eq!(read_under(&[], &with_line(&format!("roles: [{}]", roles(1000, ", ")))).unwrap()[0].roles.len(), 1000);
