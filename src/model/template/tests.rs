@@ -118,6 +118,7 @@ fn suggestions_name_the_template_that_would_fit() {
         ("ip-10-0-0-5.corp", Some("{private_host}.corp")),
         (&format!("web-{ID}.us-east-1"), Some("web-{instance_id}.{region}")),
         ("web1.example.com", Some("{tag:Name}.example.com")),
+        ("WEB1", Some("{tag:Name}")),
         ("ip-10-0-0-55", None),
         ("db-prod", None),
     ] {
