@@ -26,7 +26,9 @@ pub fn suggest_template(id: &MinionId, instance: &Instance) -> Option<String> {
     // Tags such as Env=prod turn up in many names by chance, so a tag must be the whole host name.
     let is_host =
         |value: &str| word_at(name, 0, value).is_some_and(|end| end == name.len() || name[end..].starts_with('.'));
-    let (key, value) = instance.tags.iter().filter(|tag| is_host(tag.1)).min_by_key(|tag| tag.0 != "Name")?;
+    // A key is a stranger's text, and must not end the placeholder or the template.
+    let tags = instance.tags.iter().filter(|tag| !tag.0.contains(['{', '}', '*', ',', '\n']));
+    let (key, value) = tags.filter(|tag| is_host(tag.1)).min_by_key(|tag| tag.0 != "Name")?;
     Some(format!("{}{}", Field::Tag(key.clone()), &name[value.len()..]))
 }
 

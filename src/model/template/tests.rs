@@ -127,6 +127,13 @@ fn suggestions_name_the_template_that_would_fit() {
 }
 
 #[test]
+fn a_tags_key_cannot_add_to_a_suggested_template() {
+    for key in ["a}*{tag:b", "a},*-{instance_id", "a,b"] {
+        assert_eq!(suggest_template(&"web1.corp".parse().unwrap(), &instance(ID).tagged(key, "web1")), None, "{key}");
+    }
+}
+
+#[test]
 fn a_template_bound_to_an_account_holds_only_there() {
     assert!(fits("{tag:Role}@111122223333", "web"));
     assert!(!fits("{tag:Role}@444455556666", "web"));
