@@ -34,6 +34,8 @@ $MetadataUrl = Get-Setting METADATA_URL 'http://169.254.169.254'
 $Console = Get-Setting CONSOLE 'COM1'
 $AwsCli = Get-Setting AWS_CLI 'aws'
 
+# The stack allows spaces inside a placeholder, as in {tag: Name}.
+$IdTemplate = $IdTemplate -replace '\{ *(tag:)? *', '{$1' -replace ' *\}', '}'
 $DropIns = Join-Path $ConfigDir minion.d
 # Whether MINION_ID stands for a name that AWS does not know. Only the fingerprint tag ties that to an instance.
 $IsHostName = $Admission -ne 'preseed' -and $IdTemplate -cnotmatch '\{instance_(id|hex)\}' -and

@@ -218,6 +218,9 @@ read_seed() {
     fi
 }
 
+# The stack allows spaces inside a placeholder, as in {tag: Name}.
+MINION_ID=$(printf '%s\n' "$MINION_ID" | sed 's/{ */{/g; s/{tag: */{tag:/g; s/ *}/}/g')
+
 case $ADMISSION in
 inventory) ;;
 tag) need openssl && need "$AWS_CLI" ;;

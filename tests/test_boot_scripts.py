@@ -199,6 +199,7 @@ def boot_as(image, template, region=REGION, **variables):
         ("{private_dns}", "eu-west-1", "ip-10-0-0-5.eu-west-1.compute.internal"),
         ("{public_dns}", REGION, "ec2-203-0-113-5.compute-1.amazonaws.com"),
         ("{tag:aws:autoscaling:groupName}", REGION, "0123"),
+        ("{tag: Name}-{ instance_id }", REGION, f"web-{NOBODY}"),
     ],
 )
 def test_the_id_follows_a_template(image, template, region, expected):
