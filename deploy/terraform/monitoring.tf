@@ -4,6 +4,7 @@ locals {
   usual_alarm = {
     when         = true
     namespace    = "Saltgate"
+    dimensions   = { Stack = var.name }
     statistic    = "Sum"
     periods      = 1
     datapoints   = null
@@ -58,7 +59,6 @@ locals {
     }
     NoSweepAlarm = {
       metric       = "Sweeps"
-      dimensions   = { Stack = var.name }
       periods      = 12
       comparison   = "LessThanThreshold"
       threshold    = 1
@@ -82,8 +82,7 @@ locals {
       ])
     }
     ScopeErrorsAlarm = {
-      metric     = "ScopeErrors"
-      dimensions = { Stack = var.name }
+      metric = "ScopeErrors"
       description = join(" ", [
         "A watched account or region did not answer, so its instances' keys are neither accepted nor revoked.",
         "To see which one and why, run `saltgate --stack ${var.name} doctor`.",
@@ -134,7 +133,6 @@ locals {
     CloneAlarm = {
       when       = var.salt_extension
       metric     = "Clones"
-      dimensions = { Stack = var.name }
       statistic  = "Maximum"
       periods    = var.sweep_schedule == "rate(5 minutes)" ? 2 : 12
       datapoints = 2
@@ -145,9 +143,8 @@ locals {
       ])
     }
     FailedStatesAlarm = {
-      when       = local.has_hooks
-      metric     = "HooksFailed"
-      dimensions = { Stack = var.name }
+      when   = local.has_hooks
+      metric = "HooksFailed"
       description = join(" ", [
         "A new instance's launch states failed, so it is not in service.",
         "It waits until its lifecycle hook times out.",
