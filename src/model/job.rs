@@ -98,8 +98,8 @@ pub enum JobAction {
 impl Jobs {
     /// Whether a plan could come out differently, the passing of time aside.
     pub fn differ(&self, other: &Self) -> bool {
-        let statuses = |jobs: &Self| Vec::from_iter(jobs.records.values().map(|job| job.status));
-        !self.records.keys().eq(other.records.keys()) || statuses(self) != statuses(other)
+        let [ours, theirs] = [self, other].map(|jobs| jobs.records.iter().map(|(id, job)| (id, job.status)));
+        ours.ne(theirs)
     }
 }
 

@@ -26,7 +26,7 @@ pub struct PreseedParameter {
 impl MinionId {
     /// `key.gen_accept` silently drops underscores, and dots at either end.
     pub fn survives_generation(&self) -> bool {
-        !self.as_str().contains('_') && self.as_str().trim_matches('.') == self.as_str()
+        !self.contains('_') && !self.starts_with('.') && !self.ends_with('.')
     }
 }
 
