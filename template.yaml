@@ -242,7 +242,7 @@ Parameters:
     Default: ""
     AllowedPattern: '(subnet-[0-9a-f]+)?'
     ConstraintDescription: must be empty, or ids such as subnet-0abc1234, separated by commas
-    Description: Subnets to run in, which must reach the master, EC2, SSM and STS. Comma-separated; empty uses no VPC.
+    Description: Subnets to run in, which must reach the master, EC2, SSM and STS, and with hooks Auto Scaling. Comma-separated; empty uses no VPC.
   SecurityGroupIds:
     Type: CommaDelimitedList
     Default: ""
