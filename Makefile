@@ -84,7 +84,7 @@ dist: package ## Build a release into dist/, which deploys with the SAM CLI alon
 WORKERS ?= 4
 test: $(PWSH) $(TOFU) build $(VENVS) $(NGINX) ## Run the Rust tests, then the scenarios against a real master
 	cargo test --locked
-	$(RIG)/bin/pytest --numprocesses $(WORKERS) --dist loadfile $(BACKEND:%=--backend=%)
+	$(RIG)/bin/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(BACKEND:%=--backend=%)
 
 test-minions: build $(VENVS) ## Run only the scenarios that admit, hold and revoke real minions
 	$(RIG)/bin/pytest $(BACKEND:%=--backend=%) tests/test_real_minions.py tests/test_extension_minions.py tests/test_hooks_minions.py

@@ -47,6 +47,8 @@ def pytest_collection_modifyitems(config, items):
     if config.option.backend != "stock":
         config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
         items[:] = filter(applies, items)
+    # These files take many minutes each. One that started late would run alone at the end.
+    items.sort(key=lambda item: item.path.stem not in ("test_terraform", "test_setup_master", "test_boot_scripts"))
 
 
 @pytest.fixture(scope="module")
