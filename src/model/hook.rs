@@ -208,9 +208,17 @@ pub struct HookDecision {
     /// A launch whose minion has long been due, and has not come.
     #[serde(skip)]
     pub is_stuck: bool,
+    /// It is `continued`, but not by this invocation.
+    #[serde(skip)]
+    pub is_by_others: bool,
 }
 
 impl HookDecision {
+    /// Whether this invocation completes the hook. A Spot warning has none.
+    pub fn is_change(&self) -> bool {
+        self.outcome == HookOutcome::Continued && self.hook.is_some() && !self.is_by_others
+    }
+
     /// Whether saltgate has nothing more to do for it. No hook is there to complete when a Spot drain ends.
     pub fn is_answered(&self) -> bool {
         self.outcome != HookOutcome::Waiting || self.transition == Transition::Spot && self.jid.is_some()

@@ -12,7 +12,7 @@ use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use super::fit::{printable, shorten};
-use crate::model::{Change, HookDecision, HookOutcome, Operator, Origin, Report};
+use crate::model::{Change, HookDecision, Operator, Origin, Report};
 
 const OWN: &str = env!("CARGO_CRATE_NAME");
 /// CloudWatch Logs would split a longer line.
@@ -104,8 +104,7 @@ pub fn audit(change: Change, operator: Option<&Operator>, is_dry_run: bool) {
 /// What was not logged as it happened.
 pub fn findings(report: &Report, operator: Option<&Operator>) {
     let keys = report.decisions.iter().filter(|one| report.dry_run || !one.verdict.is_change());
-    let hooks =
-        report.hooks.iter().filter(|one| report.dry_run || one.outcome != HookOutcome::Continued || one.hook.is_none());
+    let hooks = report.hooks.iter().filter(|one| report.dry_run || !one.is_change());
     keys.map(Change::Key).chain(hooks.map(Change::Hook)).for_each(|one| audit(one, operator, report.dry_run));
     report.warnings.iter().for_each(|warning| record("WARN", "warning", json!({"warning": warning})));
 }

@@ -108,7 +108,7 @@ impl ReportBuilder {
     /// Closes the rows of an instance that went on without this invocation's word.
     pub fn continued_by_others(&mut self, id: &InstanceId) {
         for hook in self.hooks.values_mut().filter(|hook| hook.instance_id == *id && !hook.is_answered()) {
-            (hook.outcome, hook.fix) = (HookOutcome::Continued, None);
+            (hook.outcome, hook.fix, hook.is_by_others) = (HookOutcome::Continued, None, true);
             hook.detail = "it has gone on: another invocation completed the hook first, or the hook timed out".into();
         }
     }

@@ -155,6 +155,7 @@ impl<'a> Minion<'a> {
             detail: finding.detail.clone(),
             fix: finding.fix.clone(),
             is_stuck: finding.stage == Stage::Stuck && wait.transition == Transition::Launch,
+            is_by_others: false,
         }
     }
 }

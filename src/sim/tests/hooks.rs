@@ -124,6 +124,7 @@ async fn retry_says_so_when_another_invocation_continues_the_hook_first() {
     let run = retry_while(|world| world.put_in_service(ID)).await;
     assert_eq!((outcomes(&run), run.faults()), (vec![Continued], vec![]));
     assert!(run.report.hooks[0].detail.contains("another invocation"), "{:?}", run.report.hooks);
+    assert!(!run.report.hooks[0].is_change(), "it would be counted twice, and its note would not be logged");
 }
 
 #[tokio::test(start_paused = true)]
