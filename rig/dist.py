@@ -19,7 +19,7 @@ from rig.paths import ROOT
 
 # Lambda's name for each processor, by the number in an ELF header.
 _ARCHITECTURES = {62: "x86_64", 183: "arm64"}
-_COPIED = "LICENSE", "CHANGELOG.md", "deploy", "docs", "events"
+_COPIED = "LICENSE", "README.md", "CHANGELOG.md", "deploy", "docs", "events"
 _SUMS = "SHA256SUMS"
 # `sam deploy --guided` saves a member account's answers in this one.
 _KEPT = "deploy/samconfig.toml"

@@ -60,7 +60,7 @@ def dist(releases):
 
 def test_a_release_holds_these_and_no_samconfig(dist):
     expected = {"saltgate", "function.zip", "template.yaml", "deploy", "events", "LICENSE", "SHA256SUMS"}
-    expected |= {"CHANGELOG.md", "docs"}
+    expected |= {"README.md", "CHANGELOG.md", "docs"}
     assert {path.name for path in dist.iterdir()} == {*expected, wheel()[0]}
     assert contents(dist / "deploy") | {"setup-master.sh": b""} == contents(DEPLOY) | {"setup-master.sh": b""}
     for folder in ("docs", "events"):
