@@ -38,7 +38,7 @@ impl<C: Cloud> Writer<'_, C> {
     /// Leaves a hook `continued` only if Auto Scaling took that word.
     pub async fn complete(&self, hooks: Option<&mut HooksOutcome>) {
         let Some(hooks) = hooks else { return };
-        let due = hooks.decisions.iter_mut().filter(|one| one.outcome == HookOutcome::Continued && one.hook.is_some());
+        let due = hooks.decisions.iter_mut().filter(|one| one.is_change());
         let complete = async |decision: &mut HookDecision| {
             let reply = self.clock.bound_aws(self.cloud.complete(decision)).await;
             let instead = match &reply {

@@ -76,9 +76,9 @@ fn records(report: &Report, is_sweep: bool, stack: Option<&str>) -> Vec<Value> {
     ];
     totals.extend(of_sweep.into_iter().filter(|(_, count)| is_sweep && (*count > 0 || report.errors.is_empty())));
     if !report.hooks.is_empty() {
-        let hooks = || report.hooks.iter().filter(|one| one.hook.is_some());
-        totals.push((Metric::HooksContinued, done(hooks().filter(|one| one.is_change()).count())));
-        totals.push((Metric::HooksFailed, hooks().filter(|one| one.outcome == HookOutcome::Failed).count()));
+        let continued = report.hooks.iter().filter(|one| one.is_change());
+        let failed = report.hooks.iter().filter(|one| one.outcome == HookOutcome::Failed && one.hook.is_some());
+        totals.extend([(Metric::HooksContinued, done(continued.count())), (Metric::HooksFailed, failed.count())]);
     }
     let held = report.decisions.iter().filter(|one| matches!(one.verdict, Verdict::Hold(_)));
     let held = tally(held.map(|one| one.verdict.reason()));
